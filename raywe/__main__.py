@@ -1,0 +1,3 @@
+from raywe.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Mapping two sets of word vectors into one space."""

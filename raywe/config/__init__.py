@@ -1,0 +1,1 @@
+"""Every setting, declared once for the CLI, Python and job files."""

@@ -1,0 +1,108 @@
+"""What all settings share: strict validation, and errors that a person can act on."""
+
+import difflib
+import os
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
+
+from raywe.errors import InputError
+
+
+def _path_as_text(value: Any) -> Any:
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str | os.PathLike) else value
+
+
+def _known_encoding(name: str) -> str:
+    try:
+        "".encode(name)
+    except LookupError:
+        raise ValueError(f"unknown encoding {name!r}") from None
+    return name
+
+
+Location = Annotated[str, BeforeValidator(_path_as_text), Field(min_length=1)]
+"""A path, or an address such as s3://bucket/key."""
+Locations = Annotated[list[Location], BeforeValidator(_as_list), Field(min_length=1)]
+Encoding = Annotated[str, AfterValidator(_known_encoding)]
+Language = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_-]{0,34}$")]
+
+
+class Settings(BaseModel):
+    """Frozen, validated settings."""
+
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        use_attribute_docstrings=True,
+        allow_inf_nan=False,
+        defer_build=True,
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, values: Any) -> Any:
+        for key in values if isinstance(values, Mapping) else ():
+            if key not in cls.model_fields:
+                close = difflib.get_close_matches(str(key), cls.model_fields, n=1)
+                known = ", ".join(cls.model_fields)
+                hint = f"did you mean {close[0]!r}?" if close else f"known: {known}"
+                raise ValueError(f"unknown setting {key!r}; {hint}")
+        return values
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any]) -> Self:
+        """Validate `values`, raising an `InputError` that names each bad setting."""
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            raise InputError(describe_invalid(error)) from None
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with `changes`, validated again (`model_copy` would skip that)."""
+        return self.parse(self.model_dump(exclude_unset=True) | changes)
+
+
+class Job(Settings):
+    """Settings for one verb, with its inputs and output."""
+
+    PLACEMENT: ClassVar[frozenset[str]] = frozenset({"out", "address"})
+    """Settings that say where a job runs or writes. Changing them does not outdate its result."""
+
+
+class TrainingSettings(Settings):
+    """What every training stage takes."""
+
+    seed: int = Field(1, ge=0, lt=2**31)
+    """Seed for all random choices."""
+    workers: int = Field(1, ge=1, le=4096)
+    """Worker processes. More than one runs on Ray."""
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    """Where to compute; auto takes a GPU when there is one."""
+    address: str | None = None
+    """A Ray cluster to run on. Otherwise RAY_ADDRESS, or this machine."""
+
+
+def describe_invalid(error: ValidationError) -> str:
+    """One line that names each invalid setting and why."""
+    problems = []
+    for problem in error.errors():
+        cause = problem["msg"].removeprefix("Value error, ")
+        if problem["type"] not in ("missing", "value_error"):
+            cause += f", not {problem['input']!r}"
+        name = ".".join(map(str, problem["loc"]))
+        problems.append(f"{name}: {cause}" if name else cause)
+    return "; ".join(problems)

@@ -1,0 +1,140 @@
+"""Reaching Ray: the cluster that the user named, or a private one that lives for one block."""
+
+import logging
+import os
+import secrets
+import signal
+import tempfile
+import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import ray
+from ray._private import ray_constants, services
+from ray._raylet import AuthenticationTokenLoader
+
+from raywe.distributed import RAY_DEFAULTS
+from raywe.errors import InputError
+from raywe.hardware import usable_cores
+
+log = logging.getLogger(__name__)
+
+_private = False
+
+
+@contextmanager
+def ray_cluster(address: str | None = None) -> Iterator[None]:
+    """Be connected to Ray for the block: `address`, RAY_ADDRESS, or else a private Ray.
+
+    Nested blocks share the outermost one's Ray, as does a program that called `ray.init` itself.
+    Set RAYWE_RAY_LOGS=1 to see Ray's own output.
+    """
+    if ray.is_initialized():
+        yield
+        return
+    verbose = bool(os.environ.get("RAYWE_RAY_LOGS"))
+    with ExitStack() as stack:
+        if not verbose:
+            stack.enter_context(_ray_silenced())
+        if address := address or os.environ.get("RAY_ADDRESS"):
+            stack.callback(ray.shutdown)
+            try:
+                _init(
+                    address=address, log_to_driver=verbose, runtime_env={"env_vars": RAY_DEFAULTS}
+                )
+            except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
+                raise InputError(f"cannot reach Ray at {address}: {error}") from None
+        else:
+            stack.enter_context(_private_ray(verbose))
+        yield
+
+
+def is_private() -> bool:
+    """Whether Ray is our own: one machine, which will not grow."""
+    return _private
+
+
+def private_environment(home: Path) -> dict[str, str]:
+    """Variables under which Ray stays on loopback, reports nothing and probes nothing.
+
+    Ray's API server asks cloud metadata addresses where it runs, even with reporting off, unless
+    its home folder says so. `home` is made into such a folder.
+    """
+    (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
+    return {
+        "HOME": str(home),
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_USAGE_STATS_REPORT_URL": "disabled",
+        "RAY_AUTH_MODE": "token",
+        "RAY_AUTH_TOKEN": secrets.token_hex(32),
+    }
+
+
+@contextmanager
+def _private_ray(verbose: bool) -> Iterator[None]:
+    global _private
+    with ExitStack() as stack:
+        # Under /tmp, because the path of Ray's sockets may not exceed 107 bytes.
+        parent = os.environ.get("RAY_TMPDIR", "/tmp" if os.name == "posix" else None)
+        folder = stack.enter_context(
+            tempfile.TemporaryDirectory(prefix="raywe-", dir=parent, ignore_cleanup_errors=True)
+        )
+        environment = private_environment(Path(folder))
+        home = environment.pop("HOME")
+        start_api_server = services.start_api_server
+
+        def start_api_server_at_home(*args: Any, **options: Any) -> Any:
+            with mock.patch.dict(os.environ, HOME=home):  # Workers keep the user's own HOME.
+                return start_api_server(*args, **options)
+
+        stack.enter_context(mock.patch.dict(os.environ, environment, RAY_worker_niceness="0"))
+        stack.enter_context(mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))
+        stack.enter_context(
+            mock.patch.object(services, "start_api_server", start_api_server_at_home)
+        )
+        AuthenticationTokenLoader.instance().reset_cache()
+        stack.callback(AuthenticationTokenLoader.instance().reset_cache)
+        stack.callback(ray.shutdown)
+        log.info("starting a private Ray")
+        _init(
+            address="local",
+            num_cpus=usable_cores(),
+            include_dashboard=False,
+            log_to_driver=verbose,
+            _temp_dir=folder,
+        )
+        _private = True
+        try:
+            yield
+        finally:
+            _private = False
+
+
+def _init(**options: Any) -> None:
+    on_sigterm = signal.getsignal(signal.SIGTERM)
+    ray.init(**options)
+    if callable(on_sigterm) and threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, on_sigterm)  # Ray's handler skips our clean-up.
+
+
+@contextmanager
+def _ray_silenced() -> Iterator[None]:
+    """Drop Ray's log records here. Its libraries reset levels and handlers as they are imported."""
+    make_record = logging.getLogRecordFactory()
+
+    def make_quiet_record(name: str | None, level: int, *args: Any, **options: Any) -> Any:
+        from_ray = (name or "").partition(".")[0] == "ray"
+        return make_record(name, -1 if from_ray else level, *args, **options)
+
+    logging.setLogRecordFactory(make_quiet_record)
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module=r"ray(\.|$)")
+            yield
+    finally:
+        logging.setLogRecordFactory(make_record)

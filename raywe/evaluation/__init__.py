@@ -1,0 +1,1 @@
+"""Scores against gold data. Nothing that trains may import this."""

@@ -1,0 +1,1 @@
+"""Training arithmetic: arrays in, arrays out."""

@@ -1,0 +1,1 @@
+"""One module for each verb: read the inputs, do the work, write the artifact."""

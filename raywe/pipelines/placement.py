@@ -1,0 +1,10 @@
+"""Where work runs, decided without importing Ray."""
+
+import os
+import sys
+
+
+def cluster_in_use(address: str | None) -> bool:
+    """Whether there is a Ray to run on: named by the user, a Ray job's, or already started."""
+    ray = sys.modules.get("ray")
+    return bool(address or os.environ.get("RAY_ADDRESS") or (ray and ray.is_initialized()))

@@ -1,0 +1,25 @@
+"""Progress bars for long stages, on standard error."""
+
+import logging
+import sys
+
+from tqdm import tqdm
+
+log = logging.getLogger(__name__)
+
+
+def progress_bar(label: str, total: float | None, unit: str) -> tqdm:
+    """A bar with rate and time left: live on a terminal, an occasional line in a job's log."""
+    terminal = sys.stderr.isatty()
+    return tqdm(
+        desc=label,
+        total=total,
+        unit=f" {unit}",
+        unit_scale=total is None or total > 9999,
+        disable=not (terminal or log.isEnabledFor(logging.INFO)),
+        mininterval=0.2 if terminal else 10,
+        maxinterval=60,
+        delay=1,
+        leave=False,
+        smoothing=0.1,
+    )

@@ -1,0 +1,1 @@
+"""Files and artifacts, on disks and object stores."""

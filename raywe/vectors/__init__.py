@@ -1,0 +1,1 @@
+"""Word vectors: queries, neighbour search and file formats."""

@@ -1,0 +1,124 @@
+"""`Vectors`: words and their matrix, usable without whatever trained them."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from raywe.errors import InputError
+from raywe.storage.artifact import Artifact, ArtifactWriter, write_artifact
+from raywe.text.subwords import NgramHasher
+from raywe.text.tokenize import Tokenizer
+from raywe.vectors.subword_table import SubwordTable
+
+
+class UnknownWordError(InputError, KeyError):
+    """A word that has no vector."""
+
+    def __str__(self) -> str:
+        return f"{self.args[0]!r} is not in the vocabulary"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Vectors:
+    """Word vectors, most frequent word first."""
+
+    words: list[str]
+    matrix: np.ndarray
+    """float32, (words, dim). Read-only when it is mapped from an artifact."""
+    counts: np.ndarray | None = None
+    """How often training saw each word; vector files do not say."""
+    tokenizer: Tokenizer = field(default_factory=Tokenizer)
+    subwords: SubwordTable | None = None
+    summary: dict[str, Any] = field(default_factory=dict)
+    """Figures from training, such as the loss of each epoch."""
+
+    def __post_init__(self) -> None:
+        if self.matrix.ndim != 2 or len(self.matrix) != len(self.words):
+            raise InputError(f"{len(self.words)} words do not fit a matrix of {self.matrix.shape}")
+
+    def __repr__(self) -> str:
+        return f"<Vectors: {len(self):,} words x {self.dim}>"
+
+    def __len__(self) -> int:
+        return len(self.words)
+
+    def __contains__(self, word: str) -> bool:
+        return self.find(word) is not None
+
+    def __getitem__(self, word: str) -> np.ndarray:
+        """A word's vector, from its n-grams if the word is unseen and there are subwords."""
+        vectors, found = self.lookup([word])
+        if not found[0]:
+            raise UnknownWordError(word)
+        return vectors[0]
+
+    @property
+    def dim(self) -> int:
+        return self.matrix.shape[1]
+
+    @cached_property
+    def _rows(self) -> dict[str, int]:
+        return dict(zip(self.words, range(len(self)), strict=True))
+
+    def find(self, word: str) -> int | None:
+        """The row of `word` as typed or else as the tokenizer spells it; None if it has none."""
+        row = self._rows.get(word)
+        return self._rows.get(self.tokenizer.normalize(word)) if row is None else row
+
+    def lookup(self, words: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+        """Vectors for `words`, and a mask of those that have one. The rest get zeros."""
+        rows = np.array([-1 if (row := self.find(w)) is None else row for w in words], np.int64)
+        found = rows >= 0
+        vectors = self.matrix[rows] * found[:, None]
+        if self.subwords and not found.all():
+            unseen = np.flatnonzero(~found)
+            spelt = [self.tokenizer.normalize(words[i]) for i in unseen]
+            vectors[unseen] = self.subwords.compose(spelt)
+            found[unseen] = vectors[unseen].any(axis=1)
+        return vectors, found
+
+    def save(self, location: str | os.PathLike[str], recipe: dict[str, Any] | None = None) -> None:
+        """Store these vectors as an artifact."""
+        with write_artifact(location, "vectors", recipe) as writer:
+            self.write(writer)
+
+    def write(self, writer: ArtifactWriter, name: str = "vectors") -> None:
+        """Add these vectors to an artifact, under `name`."""
+        columns = {"word": pa.array(self.words, pa.string())}
+        if self.counts is not None:
+            columns["count"] = pa.array(self.counts)
+        writer.table(f"{name}.vocab", pa.table(columns))
+        writer.array(name, self.matrix)
+        if self.subwords:
+            writer.array(f"{name}.buckets", self.subwords.buckets)
+            writer.array(f"{name}.subwords", self.subwords.matrix)
+        writer.meta[name] = {
+            "words": len(self),
+            "dim": self.dim,
+            "tokenizer": self.tokenizer.to_json(),
+            "subwords": asdict(self.subwords.hasher) if self.subwords else None,
+            "summary": self.summary,
+        }
+
+    @classmethod
+    def read(cls, artifact: Artifact, name: str = "vectors") -> "Vectors":
+        """The vectors that `write` added to an artifact."""
+        meta, vocab = artifact.meta[name], artifact.table(f"{name}.vocab")
+        subwords = meta["subwords"] and SubwordTable(
+            NgramHasher(**meta["subwords"]),
+            artifact.array(f"{name}.buckets"),
+            artifact.array(f"{name}.subwords"),
+        )
+        return cls(
+            words=vocab["word"].to_pylist(),
+            matrix=artifact.array(name),
+            counts=vocab["count"].to_numpy() if "count" in vocab.column_names else None,
+            tokenizer=Tokenizer.from_json(meta["tokenizer"]),
+            subwords=subwords,
+            summary=meta["summary"],
+        )
