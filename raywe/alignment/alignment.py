@@ -1,0 +1,138 @@
+"""`Alignment`: two languages' vectors in one space, and the dictionary that follows from them."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Literal, NamedTuple, overload
+
+import numpy as np
+
+from raywe.alignment.projection import ProjectedSubwords, Projection
+from raywe.alignment.retrieval import Ranking, Retriever, build_retrievers
+from raywe.config.align import Retrieval
+from raywe.errors import InputError
+from raywe.storage.artifact import Artifact, ArtifactWriter, write_artifact
+from raywe.vectors.vectors import Vectors
+
+Verdict = Literal["aligned", "doubtful", "failed"]
+
+
+class Candidate(NamedTuple):
+    """One translation of a word."""
+
+    word: str
+    score: float
+    """By the alignment's retrieval rule, which is CSLS unless another was chosen."""
+    confidence: float
+    """The estimated chance, from 0 to 1, that a dictionary lists this translation."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Alignment:
+    """`source` and `target` are unit vectors in the shared space."""
+
+    source: Vectors
+    target: Vectors
+    source_lang: str = "source"
+    target_lang: str = "target"
+    verdict: Verdict = "aligned"
+    criterion: float = 0.0
+    """Mean cosine of the 10,000 most frequent source words with their CSLS translations."""
+    retrieval: Retrieval = "csls"
+    summary: dict[str, Any] = field(default_factory=dict)
+    """How it was found: the method, the trials and the evidence for the verdict."""
+    stored: tuple[Retriever, Retriever] | None = None
+    """Both directions' tables. Without them, they are computed on first use."""
+
+    def __repr__(self) -> str:
+        return f"<Alignment: {self.source_lang} to {self.target_lang}, {self.verdict}>"
+
+    @cached_property
+    def retrievers(self) -> tuple[Retriever, Retriever]:
+        """From source to target, and back."""
+        return self.stored or build_retrievers(
+            self.source.matrix, self.target.matrix, self.retrieval
+        )
+
+    def rank(self, words: Sequence[str], top: int = 1) -> tuple[Ranking, np.ndarray]:
+        """A mask of the `words` that have a vector, after the best target rows for just those."""
+        if top < 1:
+            raise InputError(f"top must be at least 1, not {top}")
+        vectors, found = self.source.lookup(words)
+        rows = [self.source.find(word) for word, known in zip(words, found, strict=True) if known]
+        own_rows = np.array([-1 if row is None else row for row in rows], np.int64)
+        return self.retrievers[0].rank(vectors[found], own_rows, top), found
+
+    def candidates(self, words: Sequence[str], top: int = 1) -> list[list[Candidate]]:
+        """Each word's `top` translations, best first; none for a word that has no vector."""
+        ranking, found = self.rank(words, top)
+        lists: list[list[Candidate]] = [[] for _ in words]
+        columns = ranking.rows.tolist(), ranking.scores.tolist(), ranking.confidence.tolist()
+        for position, rows, *figures in zip(np.flatnonzero(found), *columns, strict=True):
+            lists[position] = list(map(Candidate, (self.target.words[r] for r in rows), *figures))
+        return lists
+
+    @overload
+    def translate(self, text: str) -> str: ...
+    @overload
+    def translate(self, text: list[str]) -> list[str]: ...
+    def translate(self, text: str | list[str]) -> str | list[str]:
+        """A text, or each of a list, word by word. Unknown words stay as they are."""
+        from raywe.alignment.word_by_word import translate_text
+
+        if isinstance(text, str):
+            return translate_text(self, text)
+        return [translate_text(self, one) for one in text]
+
+    def reverse(self) -> "Alignment":
+        """The same alignment, from target to source."""
+        return replace(
+            self,
+            source=self.target,
+            target=self.source,
+            source_lang=self.target_lang,
+            target_lang=self.source_lang,
+            stored=self.retrievers[::-1],
+        )
+
+    def with_retrieval(self, retrieval: Retrieval) -> "Alignment":
+        """The same space under another retrieval rule."""
+        if retrieval == self.retrieval:
+            return self
+        return replace(self, retrieval=retrieval, stored=None)
+
+    def save(self, location: str | os.PathLike[str], recipe: dict[str, Any] | None = None) -> None:
+        """Store this alignment as an artifact."""
+        with write_artifact(location, "alignment", recipe) as writer:
+            self.write(writer)
+
+    def write(self, writer: ArtifactWriter) -> None:
+        """Add this alignment to an artifact."""
+        sides = zip(("source", "target"), (self.source, self.target), self.retrievers, strict=True)
+        for name, vectors, retriever in sides:
+            vectors.write(writer, name)
+            retriever.write(writer, name)
+            if isinstance(vectors.subwords, ProjectedSubwords):
+                writer.array(f"{name}.means", vectors.subwords.projection.means)
+                writer.array(f"{name}.map", vectors.subwords.projection.matrix)
+        writer.meta |= {name: getattr(self, name) for name in _META}
+
+    @classmethod
+    def read(cls, artifact: Artifact) -> "Alignment":
+        """The alignment that `save` stored."""
+        source, target = _read_side(artifact, "source"), _read_side(artifact, "target")
+        retrieval = artifact.meta["retrieval"]
+        stored = Retriever.read_pair(artifact, source.matrix, target.matrix, retrieval)
+        return cls(source, target, stored=stored, **{name: artifact.meta[name] for name in _META})
+
+
+_META = ("source_lang", "target_lang", "verdict", "criterion", "retrieval", "summary")
+
+
+def _read_side(artifact: Artifact, name: str) -> Vectors:
+    vectors = Vectors.read(artifact, name)
+    if f"{name}.map.npy" not in artifact.manifest.files:
+        return vectors
+    projection = Projection(artifact.array(f"{name}.means"), artifact.array(f"{name}.map"))
+    return projection.attach(vectors)
