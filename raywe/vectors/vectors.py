@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -81,6 +81,13 @@ class Vectors:
             vectors[unseen] = self.subwords.compose(spelt)
             found[unseen] = vectors[unseen].any(axis=1)
         return vectors, found
+
+    def head(self, limit: int | None) -> "Vectors":
+        """The first `limit` words, which are the most frequent."""
+        if limit is None or limit >= len(self):
+            return self
+        counts = None if self.counts is None else self.counts[:limit]
+        return replace(self, words=self.words[:limit], matrix=self.matrix[:limit], counts=counts)
 
     def save(self, location: str | os.PathLike[str], recipe: dict[str, Any] | None = None) -> None:
         """Store these vectors as an artifact."""

@@ -1,0 +1,48 @@
+"""Opening whatever raywe stored, and vector files from elsewhere."""
+
+import os
+from importlib import import_module
+from typing import Any
+
+from raywe.errors import InputError
+from raywe.storage import files
+from raywe.storage.artifact import Artifact, is_artifact
+from raywe.vectors.vectors import Vectors
+
+# For each kind of artifact, the class whose `read(artifact)` opens it. Imported on first use.
+_MODELS = {
+    "vectors": "raywe.vectors.vectors:Vectors",
+    "alignment": "raywe.alignment.alignment:Alignment",
+}
+
+
+def load(location: str | os.PathLike[str], encoding: str = "utf-8") -> Any:
+    """The model in an artifact of any kind, or the `Vectors` in a vector file."""
+    location = os.fspath(location)
+    if not _is_folder(location):
+        return load_vectors(location, encoding)
+    artifact = Artifact(location)
+    kind = artifact.manifest.kind
+    if kind == "corpus":
+        raise InputError(f"{location}: is a prepared corpus, not a model; `raywe embed` trains one")
+    if kind not in _MODELS:
+        raise InputError(f"{location}: is of kind {kind!r}, which is no model that raywe can load")
+    module, name = _MODELS[kind].split(":")
+    return getattr(import_module(module), name).read(artifact)
+
+
+def load_vectors(
+    location: str | os.PathLike[str], encoding: str = "utf-8", limit: int | None = None
+) -> Vectors:
+    """The vectors in an artifact or a vector file; with `limit`, only the first words."""
+    location = os.fspath(location)
+    if _is_folder(location):
+        return Vectors.read(Artifact(location, "vectors")).head(limit)
+    from raywe.vectors.files import read_vectors
+
+    return read_vectors(location, encoding, limit)
+
+
+def _is_folder(location: str) -> bool:
+    fs, path = files.locate(location)
+    return is_artifact(location) or bool(fs.isdir(path))

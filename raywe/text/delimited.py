@@ -1,0 +1,87 @@
+"""Word lists as people save them: a few columns, divided by spaces, tabs, commas or semicolons."""
+
+import csv
+import itertools
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from raywe.errors import InputError
+from raywe.storage import files
+
+_SAMPLE_LINES = 1000
+_DECIMAL = re.compile(r"[+-]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][+-]?[0-9]{1,2})?")
+_SEPARATOR_HINT = re.compile(r'"?sep=.?"?[,;\t]*')  # Excel's first line.
+
+
+class Row(NamedTuple):
+    line: int
+    fields: list[str]
+    """Trimmed, without empty fields at the end. Never empty."""
+    spaced: bool
+    """Only spaces divide this line, so an entry of several words cannot be told apart."""
+
+
+def read_rows(location: str, width: int, encoding: str = "utf-8") -> Iterator[Row]:
+    """The rows of a file in which most lines have `width` fields or more, without blank ones."""
+    lines = (
+        (number, line)
+        for number, line in enumerate(files.read_lines(location, encoding), 1)
+        if line.strip() and not _SEPARATOR_HINT.fullmatch(line)
+    )
+    sample = list(itertools.islice(lines, _SAMPLE_LINES))
+    try:
+        separator = _choose_separator([line for _, line in sample], width)
+        for number, line in itertools.chain(sample, lines):
+            if "\0" in line or "\r" in line.strip():
+                cause = "NUL bytes; is it UTF-16? See --encoding" if "\0" in line else "a lone CR"
+                raise InputError(f"{location}, line {number}: holds {cause}")
+            # Tabs and spaces mix freely in published dictionaries.
+            used = separator or ("\t" if "\t" in line.strip() else " ")
+            if fields := _split(line, used):
+                yield Row(number, fields, used == " ")
+    except csv.Error as error:
+        raise InputError(f"{location}: {error}") from None
+
+
+def _choose_separator(lines: Sequence[str], width: int) -> str | None:
+    """The comma or semicolon that divides most lines; None for tabs and spaces."""
+    lines = [line.replace("\r", " ") for line in lines if not line.startswith("#")]
+    fitting = {
+        separator: sum(len(_split(line, separator)) >= width for line in lines)
+        for separator in "\t;,"
+    }
+    best = max(fitting, key=fitting.__getitem__)
+    spaced = sum(len(_split(line, " ")) == width and best not in line for line in lines)
+    return best if best != "\t" and fitting[best] > spaced else None
+
+
+def _split(line: str, separator: str) -> list[str]:
+    if separator == " ":
+        fields = [field for field in line.strip(" \t\r").split(" ") if field]
+    elif separator == "\t":
+        fields = [_unquote(field.strip(" \r")) for field in line.split("\t")]
+    else:
+        fields = next(csv.reader([line.strip("\r")], delimiter=separator, skipinitialspace=True))
+    fields = [field.strip() for field in fields]
+    while fields and not fields[-1]:
+        fields.pop()
+    return fields
+
+
+def _unquote(field: str) -> str:
+    quoted = len(field) > 1 and field[0] == field[-1] == '"'
+    return field[1:-1].replace('""', '"') if quoted else field
+
+
+def parse_decimal(text: str) -> float | None:
+    """The number in `text`, with a decimal point or comma; None if it is not one."""
+    text = text.replace("−", "-")
+    is_number = len(text) < 100 and _DECIMAL.fullmatch(text)
+    return float(text.replace(",", ".")) if is_number else None
+
+
+def name_places(numbers: Sequence[int], unit: str = "line") -> str:
+    """Line numbers for a message: `line 3`, or `lines 3, 4, 7, 8, 9 and 12 more`."""
+    more = f" and {len(numbers) - 5:,} more" if len(numbers) > 5 else ""
+    return f"{unit}{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers[:5]))}{more}"

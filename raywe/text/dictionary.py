@@ -1,0 +1,92 @@
+"""Bilingual dictionaries: a source entry and a translation on each line."""
+
+import logging
+import os
+import re
+from collections.abc import Iterator
+
+from raywe.errors import InputError
+from raywe.text.delimited import Row, name_places, parse_decimal, read_rows
+
+log = logging.getLogger(__name__)
+
+MAX_LINES = 10_000_000
+
+_COLUMN_NAME = re.compile(
+    r"(source|src|target|tgt|trg|word|term|translation|lang|language|original|headword)s?"
+    r"([ _-]?(word|term|text|lang|language|[12]))?"
+    r"|(en|fr|de|es|it|pt|nl|ru|zh|ja|ko|ar|english|french|german|spanish|italian|portuguese"
+    r"|dutch|russian|chinese|japanese|korean|arabic)([ _-](word|term|translation))?",
+    re.IGNORECASE,
+)
+_BETWEEN_TRANSLATIONS = re.compile(r"[;|]|(?<!\d),|,(?!\d)")
+
+
+def read_dictionary(
+    location: str | os.PathLike[str], encoding: str = "utf-8"
+) -> list[tuple[str, str]]:
+    """The distinct (source, translation) pairs, in the file's order and with its capitals."""
+    location = os.fspath(location)
+    rows: list[Row] = []
+    for row in read_rows(location, 2, encoding):
+        if len(rows) == MAX_LINES:
+            raise InputError(f"{location}: has more than the limit of {MAX_LINES:,} lines")
+        rows.append(row)
+    start, has_header = _first_entry(rows)
+    if start:
+        lines = name_places([row.line for row in rows[:start]])
+        log.info("%s, %s: skipped as a title or header", location, lines)
+    pairs = list(dict.fromkeys(_pairs(location, rows[start:], has_header)))
+    if not pairs:
+        raise InputError(f"{location}: holds no word pairs; expected a word and its translation")
+    return pairs
+
+
+def _first_entry(rows: list[Row]) -> tuple[int, bool]:
+    """Where the entries start, and whether a header stands above them."""
+    for index, row in enumerate(rows[:10]):
+        if len(row.fields) < 2 or _is_sentence(row) or row.fields[0].startswith("#"):
+            continue
+        first, second = row.fields[:2]
+        named = _COLUMN_NAME.fullmatch(first) and _COLUMN_NAME.fullmatch(second)
+        is_header = bool(named) and first.lower() != second.lower()
+        return index + is_header, is_header
+    return 0, False
+
+
+def _is_sentence(row: Row) -> bool:
+    """More than two words with only spaces between them. Numbers after a pair are scores."""
+    return row.spaced and any(parse_decimal(field) is None for field in row.fields[2:])
+
+
+def _pairs(location: str, rows: list[Row], has_header: bool) -> Iterator[tuple[str, str]]:
+    # A column that every row fills is a note, such as a part of speech; ragged rows list senses.
+    ragged = not has_header and len({len(row.fields) for row in rows} - {1}) > 1
+    incomplete, unread = [], []
+    for row in rows:
+        source, *cells = row.fields
+        if source.startswith("#") and (not cells or _is_sentence(row)):
+            continue
+        if _is_sentence(row):
+            raise InputError(
+                f"{location}, line {row.line}: {len(row.fields)} fields and no tab; "
+                "put a tab between an entry of several words and its translation"
+            )
+        if not (source and cells and cells[0]):
+            incomplete.append(row.line)
+            continue
+        further = [cell for cell in cells[1:] if cell and parse_decimal(cell) is None]
+        if further and not (ragged or has_header):
+            unread.append(row.line)
+        for cell in [cells[0], *(further if ragged else [])]:
+            parts = [part.strip() for part in _BETWEEN_TRANSLATIONS.split(cell)]
+            for target in [part for part in parts if part] or [cell]:
+                yield source, target
+    if incomplete:
+        log.warning("%s, %s: one field, so no pair; skipped", location, name_places(incomplete))
+    if unread:
+        log.warning(
+            "%s: only the first two columns are read; if the others are translations, "
+            "give each a line of its own",
+            location,
+        )
