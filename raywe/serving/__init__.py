@@ -1,1 +1,1 @@
-"""The HTTP interface, without Ray."""
+"""The HTTP endpoint, without Ray: `raywe.distributed.serve_app` puts it into replicas."""

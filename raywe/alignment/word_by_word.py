@@ -1,0 +1,121 @@
+"""Translating running text with a dictionary: words change, and all else stays as it was typed."""
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import regex
+
+from raywe.vectors.vectors import Vectors
+
+if TYPE_CHECKING:
+    from raywe.alignment.alignment import Alignment, Candidate
+
+# The look-behinds make each run of letters be scanned once, not once from every position.
+VERBATIM = regex.compile(
+    r"""(
+        (?<![A-Za-z0-9+]) (?: [A-Za-z][A-Za-z0-9+]*+:// | [Ww]{3}\. ) [^\s<>"]* [^\s<>".,;:!?)\]'’”»]
+      | (?<![\w.+-]) [\w.+-]++ @ [\w-]++ (?: \.[\w-]++ )+
+      | (?<![\w.-]) (?: [\w-]++ \. )++ (?: com|org|net|edu|gov|io ) \b (?: /[^\s<>"]* [\w/] )?
+      | (?: [0-9\#*] \uFE0F? \u20E3 | \p{Extended_Pictographic} | \p{Regional_Indicator} )
+        [\p{Extended_Pictographic}\p{Regional_Indicator}\p{Emoji_Modifier}\uFE0F\u200D\U000E0020-\U000E007F]*+
+    )""",
+    regex.VERBOSE,
+)
+"""URLs, mail addresses and emoji, in one group: what no translator should touch."""
+
+_FIRST_TO_LAST_LETTER = regex.compile(r"\w(?:.*\w)?", regex.DOTALL)
+
+
+class _Word(NamedTuple):
+    typed: str
+    entry: str
+    """As the source vocabulary spells it."""
+
+
+def translate_text(alignment: "Alignment", text: str) -> str:
+    """`text` with each known word replaced by its best translation, in the same case."""
+    return translate_texts(alignment, [text])[0][0]
+
+
+def translate_texts(alignment: "Alignment", texts: Sequence[str], top: int = 1) -> list[list[str]]:
+    """Up to `top` translations of each text, best first.
+
+    Each runner-up differs from the best in one word, where the change costs the least score.
+    """
+    pieces = [list(_split(alignment.source, text)) for text in texts]
+    entries = list({p.entry: None for text in pieces for p in text if isinstance(p, _Word)})
+    found = dict(zip(entries, alignment.candidates(entries, top) if entries else [], strict=True))
+    has_phrases = bool(getattr(alignment.target.tokenizer, "phrases", None))
+    return [_compose(text, found, top, has_phrases) for text in pieces]
+
+
+def _split(source: Vectors, text: str) -> Iterator[str | _Word]:
+    """All of `text`, as known words and the strings between them."""
+    for position, part in enumerate(VERBATIM.split(text)):
+        if position % 2:
+            yield part
+            continue
+        for line in part.splitlines(keepends=True):  # So that no phrase swallows a line break.
+            done = 0
+            for start, end, entry in _known_spans(source, line):
+                yield line[done:start]
+                yield _Word(line[start:end], entry)
+                done = end
+            yield line[done:]
+
+
+def _known_spans(source: Vectors, line: str) -> Iterator[tuple[int, int, str]]:
+    for start, end, token in source.tokenizer.spans(line):
+        # The whitespace tokenizer leaves punctuation on its tokens.
+        core = _FIRST_TO_LAST_LETTER.search(line, start, end)
+        if not core or core[0][0].isdigit():
+            continue
+        is_phrase = "_" in token and token not in core[0].lower()
+        for spelling in (token,) if is_phrase else (core[0], core[0].lower()):
+            if (row := source.find(spelling)) is not None:
+                yield *core.span(), source.words[row]
+                break
+        else:
+            if is_phrase and (words := list(regex.finditer(r"\w+", core[0])))[1:]:
+                for word in words:  # The phrase was too rare for a vector of its own.
+                    if (row := source.find(word[0])) is not None and not word[0][0].isdigit():
+                        yield (
+                            core.start() + word.start(),
+                            core.start() + word.end(),
+                            source.words[row],
+                        )
+
+
+def _compose(
+    pieces: list[str | _Word], found: dict[str, list["Candidate"]], top: int, has_phrases: bool
+) -> list[str]:
+    words = {i: p for i, p in enumerate(pieces) if isinstance(p, _Word) and found[p.entry]}
+    shouting = len(words) > 1 and all(word.typed.isupper() for word in words.values())
+
+    def spell(word: _Word, candidate: "Candidate") -> str:
+        text = candidate.word.replace("_", " ") if has_phrases else candidate.word
+        return text.upper() if shouting else match_case(word.typed, text)
+
+    best = [piece if isinstance(piece, str) else piece.typed for piece in pieces]
+    changes = []
+    for position, word in words.items():
+        first, *others = found[word.entry]
+        best[position] = spell(word, first)
+        changes += [(first.score - other.score, position, other) for other in others]
+    translations = {"".join(best): None}
+    for _, position, candidate in sorted(changes, key=lambda change: change[0])[: top - 1]:
+        changed = best.copy()
+        changed[position] = spell(words[position], candidate)
+        translations["".join(changed)] = None
+    return list(translations)
+
+
+def match_case(typed: str, translation: str) -> str:
+    """`translation` in capitals, or with a first capital, if `typed` was."""
+    if typed.lower() == translation:
+        return typed
+    if typed.isupper() and len(typed) > 1:
+        return translation.upper()
+    if typed[:1].istitle():
+        return translation[:1].title() + translation[1:]
+    return translation

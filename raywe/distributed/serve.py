@@ -1,0 +1,127 @@
+"""Bringing the endpoint up on Ray Serve, and taking it down again."""
+
+import secrets
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import ray
+from ray import serve
+from ray.experimental import internal_kv
+from ray.serve.context import _get_global_client
+
+from raywe.config.serve import ServeJob
+from raywe.distributed.runtime import is_private
+from raywe.distributed.serve_app import CLUSTER_MAX_REPLICAS, application, metrics_prefix
+from raywe.errors import InputError, RayweError
+from raywe.hardware import usable_cores
+from raywe.serving.ports import free_port
+from raywe.storage import files
+
+START_SECONDS = 900
+"""Long enough for an autoscaler to bring up a node."""
+
+
+@contextmanager
+def deployed(job: ServeJob) -> Iterator[str]:
+    """Serve the job's models on the connected Ray for the block, and yield the base URL.
+
+    If Serve already runs there, its host and port hold, and its other applications are left alone.
+    """
+    with ExitStack() as stack:
+        if _get_global_client(raise_if_no_controller_running=False) is None:
+            stack.enter_context(running_serve(job.host, free_port(job.host, job.port)))
+        options = _get_global_client().http_config
+        host = options.host or "0.0.0.0"
+        job.check_exposure(host)
+        _check_root_is_free()
+        name = f"raywe-{secrets.token_hex(3)}"
+        stack.callback(internal_kv._internal_kv_del, metrics_prefix(name), del_by_prefix=True)
+        stack.callback(serve.delete, name)
+        most = max(1, usable_cores() // 2) if is_private() else CLUSTER_MAX_REPLICAS
+        _run(application(job, _actor_options(job), most), name)
+        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+        yield f"http://{f'[{host}]' if ':' in host else host}:{options.port}"
+
+
+@contextmanager
+def running_serve(host: str, port: int) -> Iterator[None]:
+    """Serve itself, with no application yet."""
+    host = "127.0.0.1" if host == "localhost" else host
+    # Under /tmp, because the path of a socket may not exceed 107 bytes.
+    with tempfile.TemporaryDirectory(prefix="rw", dir="/tmp", ignore_cleanup_errors=True) as folder:
+        # HAProxy calls replicas at their node's address, and replicas listen on `host`. On a
+        # cluster, the choice of proxy is left to its own environment.
+        is_fast = is_private() and sys.platform == "linux" and host in ("127.0.0.1", "0.0.0.0")
+        variables = _haproxy_variables(folder) if is_fast else {}
+        try:
+            serve.start(
+                http_options={"host": host, "port": port},
+                logging_config={"enable_access_log": False},
+                controller_options={"runtime_env": {"env_vars": variables}} if variables else None,
+            )
+            yield
+        finally:
+            serve.shutdown()
+
+
+def _haproxy_variables(folder: str) -> dict[str, str]:
+    """Serve's fastest mode, with files and ports that no other instance on this machine shares."""
+    files_by_name = {
+        "CONFIG_FILE_LOC": "haproxy.cfg",
+        "SOCKET_PATH": "a.sock",
+        "EXPORTER_SOCKET_PATH": "e.sock",
+        "METRICS_SOCKET_PATH": "m.sock",
+        "SERVER_STATE_BASE": "",
+        "SERVER_STATE_FILE": "state",
+    }
+    return {
+        f"RAY_SERVE_HAPROXY_{key}": f"{folder}/{name}" for key, name in files_by_name.items()
+    } | {
+        "RAY_SERVE_ENABLE_HA_PROXY": "1",
+        "RAY_SERVE_THROUGHPUT_OPTIMIZED": "1",
+        "RAY_SERVE_FALLBACK_PROXY_HTTP_PORT": str(free_port("127.0.0.1")),
+        "RAY_SERVE_HAPROXY_METRICS_PORT": "0",
+        "RAY_SERVE_HAPROXY_METRICS_ENABLED": "0",
+        "RAY_SERVE_HAPROXY_NBTHREAD": str(min(4, max(1, usable_cores() // 4))),
+        # By default it sends each URL, query and all, to the machine's syslog. Serve appends
+        # "local0 info" to this setting, which the # turns into a comment.
+        "RAY_SERVE_HAPROXY_LOG_TARGET": "stderr local0 emerg #",
+        # Translating changes nothing, so a request that a dying replica dropped can be sent again.
+        "RAY_SERVE_HAPROXY_RETRY_ON": "conn-failure empty-response",
+        "RAY_SERVE_DIRECT_INGRESS_MIN_DRAINING_PERIOD_S": "1",
+    }
+
+
+def _actor_options(job: ServeJob) -> dict[str, Any]:
+    if is_private() or any(map(files.is_local, job.models)):
+        # Other nodes may not have this disk. Replicas that hold no CPU start on a full node, and
+        # on a head node that offers none.
+        node = ray.get_runtime_context().get_node_id()
+        return {"num_cpus": 0, "label_selector": {"ray.io/node-id": node}}
+    return {"num_cpus": 1}
+
+
+def _check_root_is_free() -> None:
+    for name, details in _get_global_client().get_serve_details()["applications"].items():
+        if details["route_prefix"] == "/":
+            raise InputError(
+                f"the Serve application {name!r} already answers at / on this cluster; "
+                "remove it, or add raywe to its config file under another route_prefix"
+            )
+
+
+def _run(app: serve.Application, name: str) -> None:
+    """`serve.run`, which would wait for ever for a node that does not come."""
+    serve.run_many([serve.RunTarget(app, name=name)], wait_for_applications_running=False)
+    deadline = time.monotonic() + START_SECONDS
+    while (status := serve.status().applications[name]).status != "RUNNING":
+        if status.status == "DEPLOY_FAILED" or time.monotonic() > deadline:
+            messages = [one.message.strip() for one in status.deployments.values()]
+            causes = [text.splitlines()[-1] for text in (*messages, status.message) if text.strip()]
+            raise RayweError(f"the endpoint did not start: {causes[0] if causes else 'timed out'}")
+        time.sleep(0.1)
+    _get_global_client().wait_for_proxies_serving()

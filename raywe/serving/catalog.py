@@ -1,0 +1,106 @@
+"""The models that are served, by language pair."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from babel import Locale
+
+from raywe.alignment.alignment import Alignment
+from raywe.errors import InputError
+from raywe.serving.models import Pair, open_translation_model, pair_of
+from raywe.serving.schema import Refusal
+from raywe.text.tokenize import Tokenizer
+from raywe.vectors.vectors import Vectors
+
+_WORDS = Tokenizer("words")
+
+DETECTION_CHARS = 500
+UNSEEN_RANK = 1e7
+"""Detection takes a word that a vocabulary lacks to be this far down its frequency list."""
+
+
+@dataclass(frozen=True)
+class Catalog:
+    """Alignments are open here. Seq2seq models are only named: other replicas run them."""
+
+    dictionaries: dict[Pair, Alignment] = field(default_factory=dict)
+    """Both directions of each alignment."""
+    forward: list[Pair] = field(default_factory=list)
+    """The directions in which the alignments were trained."""
+    sentence_models: dict[Pair, list[str]] = field(default_factory=dict)
+
+    @classmethod
+    def open(cls, locations: Sequence[str]) -> "Catalog":
+        catalog = cls()
+        for artifact in map(open_translation_model, locations):
+            pair = pair_of(artifact)
+            if pair[0] == pair[1]:
+                raise InputError(f"{artifact.location}: both its languages are named {pair[0]!r}")
+            if artifact.manifest.kind == "seq2seq":
+                catalog.sentence_models.setdefault(pair, []).append(artifact.location)
+            elif pair in catalog.forward:
+                raise InputError(f"{artifact.location}: a second alignment for {'-'.join(pair)}")
+            else:
+                alignment = Alignment.read(artifact)
+                catalog.forward.append(pair)
+                catalog.dictionaries[pair] = alignment
+                catalog.dictionaries.setdefault((pair[1], pair[0]), alignment.reverse())
+        for alignment in catalog.dictionaries.values():
+            alignment.candidates(alignment.source.words[:1])  # Builds its index before any request.
+        return catalog
+
+    @cached_property
+    def pairs(self) -> list[Pair]:
+        return sorted({*self.dictionaries, *self.sentence_models})
+
+    @cached_property
+    def codes(self) -> list[str]:
+        return sorted({code for pair in self.pairs for code in pair})
+
+    @cached_property
+    def languages(self) -> list[dict[str, Any]]:
+        """The reply to GET /languages."""
+        names = Locale("en").languages
+        return [
+            {
+                "code": code,
+                "name": names.get(code.replace("-", "_"), code),
+                "targets": [target for source, target in self.pairs if source == code],
+            }
+            for code in self.codes
+        ]
+
+    def spell(self, code: str) -> str:
+        """The loaded language that `code` means: `EN` and `en-GB` both find `en`."""
+        if code in self.codes:
+            return code
+        known = {own.lower().replace("_", "-"): own for own in self.codes}
+        wanted = code.lower().replace("_", "-")
+        if found := known.get(wanted) or known.get(wanted.partition("-")[0]):
+            return found
+        raise Refusal(400, f"{code} is not supported; the languages are {', '.join(self.codes)}")
+
+    def detect(self, text: str, among: Sequence[str]) -> list[dict[str, Any]]:
+        """The languages in `among` with their confidence from 0 to 100, the likeliest first.
+
+        This is naive Bayes over words, with Zipf's law in place of counts, which vector files lack.
+        """
+        words = text[:DETECTION_CHARS]
+        costs = {code: _cost(words, self._vocabularies.get(code)) for code in among}
+        odds = {code: math.exp(min(costs.values()) - cost) for code, cost in costs.items()}
+        return [
+            {"language": code, "confidence": round(100 * odds[code] / sum(odds.values()), 1)}
+            for code in sorted(among, key=costs.__getitem__)
+        ]
+
+    @cached_property
+    def _vocabularies(self) -> dict[str, Vectors]:
+        return {source: model.source for (source, _), model in self.dictionaries.items()}
+
+
+def _cost(text: str, vocabulary: Vectors | None) -> float:
+    rows = [vocabulary.find(word) if vocabulary else None for word in _WORDS(text)]
+    return sum(math.log(UNSEEN_RANK if row is None else row + 3) for row in rows)

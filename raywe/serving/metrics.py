@@ -1,0 +1,63 @@
+"""Counts of what a replica has answered, and their sum over replicas in Prometheus's format."""
+
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Iterable, Mapping
+
+LATENCY_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
+CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+
+_FAMILIES = {
+    "raywe_requests_total": ("counter", "Requests answered, by route and status."),
+    "raywe_request_seconds": (
+        "histogram",
+        "Time from a request's arrival at a replica to its reply.",
+    ),
+    "raywe_characters_total": ("counter", "Characters translated, by language pair."),
+    "raywe_model_reloads_total": ("counter", "New model versions that replicas met, by outcome."),
+}
+
+
+class Metrics:
+    """Only counters, so that the snapshots of several replicas add up. Labels never hold user text."""
+
+    def __init__(self) -> None:
+        self._counts: Counter[str] = Counter()
+        self._latencies: dict[str, list[float]] = {}
+
+    def count_request(self, route: str, status: int, seconds: float) -> None:
+        self._counts[f'raywe_requests_total{{route="{route}",status="{status}"}}'] += 1
+        if route not in self._latencies:
+            self._latencies[route] = [0.0] * (len(LATENCY_BUCKETS) + 2)  # Then +Inf, and the sum.
+        self._latencies[route][bisect_left(LATENCY_BUCKETS, seconds)] += 1
+        self._latencies[route][-1] += seconds
+
+    def count_characters(self, source: str, target: str, characters: int) -> None:
+        self._counts[f'raywe_characters_total{{source="{source}",target="{target}"}}'] += characters
+
+    def count_reload(self, outcome: str) -> None:
+        self._counts[f'raywe_model_reloads_total{{outcome="{outcome}"}}'] += 1
+
+    def snapshot(self) -> dict[str, float]:
+        """Each sample's name, with its labels, and its value."""
+        samples: dict[str, float] = dict(self._counts)
+        for route, (*counts, seconds) in self._latencies.copy().items():
+            so_far = 0.0
+            for bound, count in zip((*LATENCY_BUCKETS, "+Inf"), counts, strict=True):
+                so_far += count
+                samples[f'raywe_request_seconds_bucket{{route="{route}",le="{bound}"}}'] = so_far
+            samples[f'raywe_request_seconds_count{{route="{route}"}}'] = so_far
+            samples[f'raywe_request_seconds_sum{{route="{route}"}}'] = seconds
+        return samples
+
+
+def render(snapshots: Iterable[Mapping[str, float]]) -> str:
+    """The sum of `snapshots`, as a Prometheus scrape."""
+    totals: Counter[str] = Counter()
+    for snapshot in snapshots:
+        totals.update(snapshot)
+    lines = []
+    for family, (kind, meaning) in _FAMILIES.items():
+        lines += [f"# HELP {family} {meaning}", f"# TYPE {family} {kind}"]
+        lines += [f"{name} {value}" for name, value in totals.items() if name.startswith(family)]
+    return "\n".join(lines) + "\n"

@@ -1,0 +1,39 @@
+"""Tiny alignments whose right answers are known, because each pair of words shares a vector."""
+
+import numpy as np
+import pytest
+
+from raywe.alignment.alignment import Alignment
+from raywe.text.tokenize import Tokenizer
+from raywe.vectors.neighbours import unit
+from raywe.vectors.vectors import Vectors
+
+WORDS = {
+    "en": "the a cat dog house eats sees water red summer and i com http www 42 b",
+    "fr": "le un chat chien maison mange voit eau rouge été et je point toile réseau 43 gras",
+    "de": "der ein katze hund haus frisst sieht wasser rot sommer und ich punkt netz welt 44 fett",
+}
+
+
+@pytest.fixture(scope="session")
+def planted():
+    """Makes an alignment between two of the lists in WORDS, or between the lists given."""
+
+    def make(source="en", target="fr", words=None, tokenizer=None, **fields):
+        sides = words or (WORDS[source].split(), WORDS[target].split())
+        matrix = unit(np.random.default_rng(1).normal(size=(len(sides[0]), 64)))
+        vectors = [
+            Vectors(list(side), matrix, tokenizer=tokenizer or Tokenizer()) for side in sides
+        ]
+        return Alignment(*vectors, source, target, **fields)
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def models(planted, tmp_path_factory):
+    """The folders of an en-fr and an en-de alignment."""
+    folder = tmp_path_factory.mktemp("models")
+    for target in ("fr", "de"):
+        planted("en", target).save(folder / target)
+    return [str(folder / "fr"), str(folder / "de")]
