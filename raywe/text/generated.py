@@ -19,8 +19,9 @@ from raywe.errors import InputError
 GeneratedLanguage = Literal["en", "fr"]
 
 _MODEL_SEED = 7
-_TRAITS = 24
-_AFFINITY = 7.0
+_TRAITS = 48
+_DECAY = 0.0
+_AFFINITY = 14.0
 """How strongly words with like traits attract each other."""
 _VOWELS = tuple("aeiouâéèêîœh")  # The grammar has no aspirated h.
 
@@ -110,7 +111,7 @@ def _noun_phrase(noun: _Word, lang: GeneratedLanguage, rng: random.Random) -> st
 def _french_noun_phrase(noun: _Word, adjective: _Word | None, definite: bool) -> str:
     text, feminine = noun.french[0], noun.french[1] == "f"
     if adjective:
-        form = adjective.french[feminine]
+        form = adjective.french[feminine and len(adjective.french) > 1]
         if not feminine and len(adjective.french) == 3 and text.startswith(_VOWELS):
             form = adjective.french[2]
         text = f"{form} {text}" if adjective.precedes else f"{text} {form}"
@@ -161,7 +162,7 @@ def _read_words() -> dict[str, list[_Word]]:
     parts = {name: {"": entries} for name, entries in grammar.pop("others").items()} | grammar
     rng = np.random.RandomState(_MODEL_SEED)  # Unlike Generator's, its stream never changes.
     # Traits of unequal spread make a cloud with no symmetry, which only one rotation fits.
-    spread = np.arange(1, _TRAITS + 1) ** -0.3
+    spread = np.arange(1, _TRAITS + 1) ** -_DECAY
     words: dict[str, list[_Word]] = {part: [] for part in parts}
     for part, groups in parts.items():
         for heading, entries in groups.items():
