@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import regex
 
+from raywe.text.tokenize import PHRASE_JOINER, Span, Tokenizer
 from raywe.vectors.vectors import Vectors
 
 if TYPE_CHECKING:
@@ -13,9 +14,10 @@ if TYPE_CHECKING:
 # The look-behinds make each run of letters be scanned once, not once from every position.
 VERBATIM = regex.compile(
     r"""(
-        (?<![A-Za-z0-9+]) (?: [A-Za-z][A-Za-z0-9+]*+:// | [Ww]{3}\. ) [^\s<>"]* [^\s<>".,;:!?)\]'’”»]
+        (?<![A-Za-z0-9+]) (?: [A-Za-z][A-Za-z0-9+]*+:// | [Ww]{3}\. )
+        [^\s<>"]* [^\s<>".,;:!?)\]'’”»]
       | (?<![\w.+-]) [\w.+-]++ @ [\w-]++ (?: \.[\w-]++ )+
-      | (?<![\w.-]) (?: [\w-]++ \. )++ (?: com|org|net|edu|gov|io ) \b (?: /[^\s<>"]* [\w/] )?
+      | (?<![\w.-]) (?: [\w-]++ \. ){1,6} (?: com|org|net|edu|gov|io ) \b (?: /[^\s<>"]* [\w/] )?
       | (?: [0-9\#*] \uFE0F? \u20E3 | \p{Extended_Pictographic} | \p{Regional_Indicator} )
         [\p{Extended_Pictographic}\p{Regional_Indicator}\p{Emoji_Modifier}\uFE0F\u200D\U000E0020-\U000E007F]*+
     )""",
@@ -45,7 +47,7 @@ def translate_texts(alignment: "Alignment", texts: Sequence[str], top: int = 1) 
     pieces = [list(_split(alignment.source, text)) for text in texts]
     entries = list({p.entry: None for text in pieces for p in text if isinstance(p, _Word)})
     found = dict(zip(entries, alignment.candidates(entries, top) if entries else [], strict=True))
-    has_phrases = bool(getattr(alignment.target.tokenizer, "phrases", None))
+    has_phrases = bool(alignment.target.tokenizer.phrases)
     return [_compose(text, found, top, has_phrases) for text in pieces]
 
 
@@ -55,35 +57,41 @@ def _split(source: Vectors, text: str) -> Iterator[str | _Word]:
         if position % 2:
             yield part
             continue
-        for line in part.splitlines(keepends=True):  # So that no phrase swallows a line break.
-            done = 0
-            for start, end, entry in _known_spans(source, line):
-                yield line[done:start]
-                yield _Word(line[start:end], entry)
-                done = end
-            yield line[done:]
+        done = 0
+        for start, end, entry in _known_spans(source, part):
+            yield part[done:start]
+            yield _Word(part[start:end], entry)
+            done = end
+        yield part[done:]
 
 
-def _known_spans(source: Vectors, line: str) -> Iterator[tuple[int, int, str]]:
-    for start, end, token in source.tokenizer.spans(line):
-        # The whitespace tokenizer leaves punctuation on its tokens.
-        core = _FIRST_TO_LAST_LETTER.search(line, start, end)
-        if not core or core[0][0].isdigit():
-            continue
-        is_phrase = "_" in token and token not in core[0].lower()
-        for spelling in (token,) if is_phrase else (core[0], core[0].lower()):
+def _known_spans(source: Vectors, text: str) -> Iterator[Span]:
+    for span in source.tokenizer.spans(text):
+        start, end, _ = span
+        words = [span]
+        if source.tokenizer.phrases:
+            parts = Tokenizer(source.tokenizer.rule).spans(text[start:end])
+            words = [(start + first, start + last, word) for first, last, word in parts]
+        is_phrase = len(words) > 1 and not any(word[0].isdigit() for _, _, word in words)
+        if is_phrase and (phrase := _look_up(source, text, span)):
+            yield phrase
+        else:  # A phrase that holds a number, or has no vector, goes word by word too.
+            yield from filter(None, (_look_up(source, text, word) for word in words))
+
+
+def _look_up(source: Vectors, text: str, span: Span) -> Span | None:
+    """Where the token's letters lie, and its entry in the vocabulary. Numbers have none."""
+    start, end, token = span
+    # The whitespace tokenizer leaves punctuation on its tokens.
+    typed, spelt = (
+        _FIRST_TO_LAST_LETTER.search(text, start, end),
+        _FIRST_TO_LAST_LETTER.search(token),
+    )
+    if typed and spelt and not typed[0][0].isdigit():
+        for spelling in (typed[0], spelt[0], spelt[0].lower()):
             if (row := source.find(spelling)) is not None:
-                yield *core.span(), source.words[row]
-                break
-        else:
-            if is_phrase and (words := list(regex.finditer(r"\w+", core[0])))[1:]:
-                for word in words:  # The phrase was too rare for a vector of its own.
-                    if (row := source.find(word[0])) is not None and not word[0][0].isdigit():
-                        yield (
-                            core.start() + word.start(),
-                            core.start() + word.end(),
-                            source.words[row],
-                        )
+                return typed.start(), typed.end(), source.words[row]
+    return None
 
 
 def _compose(
@@ -93,7 +101,7 @@ def _compose(
     shouting = len(words) > 1 and all(word.typed.isupper() for word in words.values())
 
     def spell(word: _Word, candidate: "Candidate") -> str:
-        text = candidate.word.replace("_", " ") if has_phrases else candidate.word
+        text = candidate.word.replace(PHRASE_JOINER, " ") if has_phrases else candidate.word
         return text.upper() if shouting else match_case(word.typed, text)
 
     best = [piece if isinstance(piece, str) else piece.typed for piece in pieces]
@@ -112,7 +120,7 @@ def _compose(
 
 def match_case(typed: str, translation: str) -> str:
     """`translation` in capitals, or with a first capital, if `typed` was."""
-    if typed.lower() == translation:
+    if typed.lower() == translation.lower():
         return typed
     if typed.isupper() and len(typed) > 1:
         return translation.upper()

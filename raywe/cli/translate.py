@@ -1,11 +1,13 @@
 """`raywe translate`."""
 
 import codecs
+import functools
 import os
 import sys
 from collections.abc import Iterator
+from typing import Any
 
-from raywe.cli.job_command import job_command
+from raywe.cli.job_command import Result, job_command
 from raywe.config.translate import TranslateJob
 from raywe.errors import InputError
 
@@ -13,15 +15,28 @@ READ_BYTES = 1 << 18
 
 
 @job_command(TranslateJob, "models")
-def translate(job: TranslateJob) -> None:
+def _stream(job: TranslateJob) -> None:
     """Translate standard input: one line out for each line in, as the lines arrive."""
+    for batch in _translated_batches(job):
+        sys.stdout.buffer.write("".join("\t".join(ranked) + "\n" for ranked in batch).encode())
+        sys.stdout.buffer.flush()
+
+
+@job_command(TranslateJob, "models")
+def _collect(job: TranslateJob) -> Result:
+    lines = [ranked for batch in _translated_batches(job) for ranked in batch]
+    return Result({"translations": lines if job.top > 1 else [best for best, *_ in lines]}, "")
+
+
+@functools.wraps(_stream)
+def translate(*models: str, json: bool = False, **flags: Any) -> None:
+    (_collect if json else _stream)(*models, json=json, **flags)  # One JSON object cannot stream.
+
+
+def _translated_batches(job: TranslateJob) -> Iterator[list[list[str]]]:
     from raywe.pipelines.translate import open_engine
 
-    engine = open_engine(job.models, job)
-    for lines in _arriving_lines(job.encoding):
-        text = "".join("\t".join(ranked) + "\n" for ranked in engine(lines))
-        sys.stdout.buffer.write(text.encode())
-        sys.stdout.buffer.flush()
+    return map(open_engine(job.models, job), _arriving_lines(job.encoding))
 
 
 def _arriving_lines(encoding: str) -> Iterator[list[str]]:

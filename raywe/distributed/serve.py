@@ -33,6 +33,7 @@ def deployed(job: ServeJob) -> Iterator[str]:
     """
     with ExitStack() as stack:
         if _get_global_client(raise_if_no_controller_running=False) is None:
+            job.check_exposure(job.host)
             stack.enter_context(running_serve(job.host, free_port(job.host, job.port)))
         options = _get_global_client().http_config
         host = options.host or "0.0.0.0"

@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from raywe.config.serve import ServeJob, ServeSettings
+from raywe.pipelines.placement import cluster_in_use
 from raywe.serving.catalog import Catalog
 from raywe.serving.ports import free_port
 from raywe.storage import files
@@ -29,7 +30,8 @@ def run_serve(job: ServeJob) -> None:
 @contextmanager
 def serving(job: ServeJob) -> Iterator[str]:
     """Yield the base URL once the endpoint answers, and take the endpoint down afterwards."""
-    check_serve_settings(job)
+    if not cluster_in_use(job.address):  # There, Serve may already hold the port for us.
+        check_serve_settings(job)
     Catalog.open(job.models)  # A bad model is reported before Ray starts.
     job = job.replace(models=[files.absolute(location) for location in job.models])
 

@@ -2,7 +2,7 @@
 
 import html
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from raywe.alignment.word_by_word import VERBATIM
@@ -36,11 +36,11 @@ class Glossary:
         self._pattern = re.compile(rf"(?<!\w)({choices})(?!\w)", re.IGNORECASE)
 
     def split(self, text: str) -> Iterator[Piece]:
-        for is_verbatim, part in _alternate(VERBATIM.split(text)):
+        for is_verbatim, part in alternate(VERBATIM.split(text)):
             if is_verbatim:
                 yield Piece(part, "fixed")
                 continue
-            for is_term, piece in _alternate(self._pattern.split(part)):
+            for is_term, piece in alternate(self._pattern.split(part)):
                 if is_term:
                     fixed = self._exact.get(piece, self._folded.get(piece.lower(), piece))
                     yield Piece(fixed, "fixed")
@@ -51,19 +51,23 @@ class Glossary:
 class Layout:
     """One text in pieces."""
 
-    def __init__(self, text: str, is_html: bool = False, glossary: Glossary | None = None) -> None:
-        self._is_html = is_html
-        self._pieces: list[Piece] = []
+    def __init__(self, pieces: Iterable[Piece], is_html: bool = False) -> None:
+        self._pieces, self._is_html = list(pieces), is_html
+        self.fragments = [piece.text for piece in self._pieces if piece.role == "open"]
+
+    @classmethod
+    def parse(cls, text: str, is_html: bool, glossary: Glossary | None) -> "Layout":
+        pieces: list[Piece] = []
         for piece in _split_html(text) if is_html else [Piece(text, "open")]:
             if glossary and piece.role == "open":
-                self._pieces += glossary.split(piece.text)
+                pieces += glossary.split(piece.text)
             else:
-                self._pieces.append(piece)
-        self.fragments = [piece.text for piece in self._pieces if piece.role == "open"]
+                pieces.append(piece)
+        return cls(pieces, is_html)
 
     def fill(self, translations: Sequence[Sequence[str]]) -> list[str]:
         """Whole texts, best first, from the ranked translations of each of `fragments`."""
-        texts = {}
+        texts: dict[str, None] = {}
         for rank in range(max(map(len, translations), default=1)):
             choices = (ranked[rank if rank < len(ranked) else 0] for ranked in translations)
             parts = []
@@ -73,6 +77,16 @@ class Layout:
                 parts.append(html.escape(text, quote=False) if is_escaped else text)
             texts["".join(parts)] = None
         return list(texts)
+
+
+def fill_all(layouts: Iterable[Layout], translations: Iterable[Sequence[str]]) -> list[list[str]]:
+    """`fill` each layout, from the translations of all their fragments in a row."""
+    ranked = iter(translations)
+    return [layout.fill([next(ranked) for _ in layout.fragments]) for layout in layouts]
+
+
+def fragments_of(layouts: Iterable[Layout]) -> list[str]:
+    return [fragment for layout in layouts for fragment in layout.fragments]
 
 
 def _split_html(text: str) -> Iterator[Piece]:
@@ -98,6 +112,6 @@ def _split_html(text: str) -> Iterator[Piece]:
     yield Piece(text[done:], "markup") if depth else Piece(html.unescape(text[done:]), "open")
 
 
-def _alternate(parts: list[str]) -> Iterator[tuple[bool, str]]:
+def alternate(parts: list[str]) -> Iterator[tuple[bool, str]]:
     """The non-empty parts of a split on one group, and whether each is a match."""
     return ((bool(position % 2), part) for position, part in enumerate(parts) if part)

@@ -19,7 +19,7 @@ _FAMILIES = {
 
 
 class Metrics:
-    """Only counters, so that the snapshots of several replicas add up. Labels never hold user text."""
+    """Only counters, so that several replicas' snapshots add up. No label holds user text."""
 
     def __init__(self) -> None:
         self._counts: Counter[str] = Counter()

@@ -62,7 +62,7 @@ class Latest(Generic[T]):
             threading.Thread(target=poll, daemon=True).start()
 
     def refresh(self) -> str | None:
-        """Load a new version if there is one. Says `loaded` or `refused`, or None if there is none."""
+        """Load any new version. Says `loaded` or `refused`, or None if there is none."""
         try:
             if (versions := self._versions()) == self._tried:
                 return None

@@ -1,4 +1,4 @@
-"""What requests and replies hold. The field names of /translate and /detect are LibreTranslate's."""
+"""What requests and replies hold. /translate and /detect use LibreTranslate's field names."""
 
 from typing import Annotated, Any, Literal, Self
 

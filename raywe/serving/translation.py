@@ -9,13 +9,14 @@ from raywe.alignment.alignment import Alignment, Candidate
 from raywe.alignment.word_by_word import translate_texts
 from raywe.config.serve import ServeSettings
 from raywe.serving.catalog import Catalog
-from raywe.serving.layout import Glossary, Layout
+from raywe.serving.layout import Glossary, Layout, fill_all, fragments_of
 from raywe.serving.metrics import Metrics
 from raywe.serving.models import Pair
 from raywe.serving.schema import DetectQuery, Refusal, TranslateQuery, WordsQuery
+from raywe.serving.sentences import translate_by_sentence
 
 Decode = Callable[[Pair, list[str], int], Awaitable[list[list[str]]]]
-"""Up to so many seq2seq translations of each text."""
+"""Up to so many seq2seq translations of each sentence."""
 Search = Callable[[Alignment, list[str], int], Awaitable[list[list[Candidate]]]]
 """Candidates for words that have no row in the table, which takes a scan of the vocabulary."""
 
@@ -35,7 +36,7 @@ class Translation:
         self._check_size(texts)
         target = catalog.spell(query.target)
         glossary = Glossary(query.glossary) if query.glossary else None
-        layouts = [Layout(text, query.format == "html", glossary) for text in texts]
+        layouts = [Layout.parse(text, query.format == "html", glossary) for text in texts]
         columns: dict[str, list[Any]] = {}
         if query.source == "auto":
             among = [*_sources_of(catalog.pairs, target), target]
@@ -46,13 +47,11 @@ class Translation:
             sources = [catalog.spell(query.source)] * len(texts)
         ranked = [[text] for text in texts]  # Text in the target language stays as it is.
         for source in set(sources) - {target}:
-            own = [position for position, code in enumerate(sources) if code == source]
-            fragments = [fragment for position in own for fragment in layouts[position].fragments]
+            own = {i: layouts[i] for i, code in enumerate(sources) if code == source}
+            fragments = fragments_of(own.values())
             done = await self._run(catalog, (source, target), fragments, query.alternatives + 1)
-            results = iter(done)
-            for position in own:
-                layout = layouts[position]
-                ranked[position] = layout.fill([next(results) for _ in layout.fragments])
+            for position, whole in zip(own, fill_all(own.values(), done), strict=True):
+                ranked[position] = whole
         columns["translatedText"] = [best for best, *_ in ranked]
         if query.alternatives:
             columns["alternatives"] = [others for _, *others in ranked]
@@ -96,7 +95,9 @@ class Translation:
         self, catalog: Catalog, pair: Pair, fragments: list[str], top: int
     ) -> list[list[str]]:
         if pair in catalog.sentence_models:
-            translations = await self.decode(pair, fragments, top)
+            translations = await translate_by_sentence(
+                lambda sentences: self.decode(pair, sentences, top), fragments
+            )
         elif pair in catalog.dictionaries:
             translations = translate_texts(catalog.dictionaries[pair], fragments, top)
         else:

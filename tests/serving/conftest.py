@@ -1,11 +1,15 @@
 """Tiny alignments whose right answers are known, because each pair of words shares a vector."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from raywe.alignment.alignment import Alignment
+from raywe.text.subwords import NgramHasher
 from raywe.text.tokenize import Tokenizer
 from raywe.vectors.neighbours import unit
+from raywe.vectors.subword_table import SubwordTable
 from raywe.vectors.vectors import Vectors
 
 WORDS = {
@@ -37,3 +41,16 @@ def models(planted, tmp_path_factory):
     for target in ("fr", "de"):
         planted("en", target).save(folder / target)
     return [str(folder / "fr"), str(folder / "de")]
+
+
+@pytest.fixture(scope="session")
+def subword_model(planted, tmp_path_factory):
+    """An en-fr alignment in which each English n-gram has the vector of a word that holds it."""
+    alignment, hasher = planted(), NgramHasher(4, 5, 100_000)
+    buckets, offsets = hasher(alignment.source.words)
+    buckets, first = np.unique(buckets, return_index=True)
+    owners = np.searchsorted(offsets, first, side="right") - 1
+    table = SubwordTable(hasher, buckets, alignment.source.matrix[owners])
+    folder = tmp_path_factory.mktemp("subwords")
+    replace(alignment, source=replace(alignment.source, subwords=table)).save(folder)
+    return str(folder)

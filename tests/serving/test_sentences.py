@@ -1,0 +1,58 @@
+import asyncio
+import re
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from raywe.serving.sentences import SENTENCES_PER_CALL, translate_by_sentence
+
+
+def run(text, model):
+    async def decode(sentences):
+        assert 0 < len(sentences) <= SENTENCES_PER_CALL
+        assert all(0 < len(one) <= 400 and one == one.strip() for one in sentences)
+        return [model(sentence) for sentence in sentences]
+
+    return asyncio.run(translate_by_sentence(decode, [text]))[0]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (" Ready. Two!\r\n\n\tThree ", " [Ready.] [Two!]\r\n\n\t[Three] "),
+        ("Dr. J. Smith left. He ran.", "[Dr. J. Smith left.] [He ran.]"),
+        ("See http://a.b/c. Now 🙂 go", "[See] http://a.b/c. [Now] 🙂 [go]"),
+        ("猫。犬。", "[猫。][犬。]"),
+        ("--- 12 ---", "--- 12 ---"),
+    ],
+)
+def test_the_model_sees_bare_sentences(text, expected):
+    assert run(text, lambda sentence: [f"[{sentence}]"]) == [expected]
+
+
+def test_numbers_survive_a_model_that_garbles_them():
+    def garble(sentence):
+        return ["<" + re.sub(r"\d", "9", sentence) + ">"]
+
+    assert run("Pay 12.50 now. Take 9 more.", garble) == ["<Pay> 12.50 <now.> <Take 9 more.>"]
+
+
+def test_a_runner_up_with_the_right_number_wins():
+    assert run("3 dogs", lambda _: ["8 chiens", "3 chiens", "3 toutous"]) == [
+        "3 chiens",
+        "3 toutous",
+    ]
+
+
+def test_capitals_are_hidden_from_the_model_and_restored():
+    assert run("A DOG RUNS", {"A dog runs": ["Un chien court"]}.get) == ["UN CHIEN COURT"]
+
+
+def test_text_is_not_lost_to_an_empty_translation():
+    assert run("a dog", lambda _: [""]) == ["a dog"]
+
+
+@given(st.text("ab .!\n\t1🙂@:/\u00a0", max_size=60), st.integers(1, 40))
+def test_a_copying_model_gives_the_text_back(text, times):
+    assert run(text * times, lambda sentence: [sentence]) == [text * times]
