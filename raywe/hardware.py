@@ -4,6 +4,8 @@ import ctypes
 import os
 from typing import Literal
 
+import psutil
+
 from raywe.errors import InputError
 
 
@@ -12,6 +14,16 @@ def usable_cores() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
+
+
+def require_memory(needed: int, what: str, advice: str) -> None:
+    """Refuse at once what could not fit in this machine's memory."""
+    total = psutil.virtual_memory().total
+    if needed > total:
+        raise InputError(
+            f"{what} need about {needed / 1e9:,.1f} GB, and this machine has "
+            f"{total / 1e9:,.1f} GB; {advice}"
+        )
 
 
 def resolve_device(requested: Literal["auto", "cpu", "cuda"]) -> Literal["cpu", "cuda"]:

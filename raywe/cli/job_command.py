@@ -52,7 +52,7 @@ def job_command(
                 )
             result = handler(job_class.parse(_read_config(config) | flags))
             if result:
-                print(_as_json(result.values) if json else result.text)
+                show(result, json)
 
         parameters = [_argument(name, fields[name]) for name in arguments] + [
             _flag(name, field)
@@ -77,8 +77,10 @@ def _read_config(path: str | None) -> dict[str, Any]:
     return values
 
 
-def _as_json(values: Mapping[str, Any]) -> str:
-    return json.dumps(values, ensure_ascii=False, allow_nan=False)
+def show(result: Result, as_json: bool) -> None:
+    print(
+        json.dumps(result.values, ensure_ascii=False, allow_nan=False) if as_json else result.text
+    )
 
 
 def _is_list(field: FieldInfo) -> bool:

@@ -22,7 +22,7 @@ def _path_as_text(value: Any) -> Any:
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
-def _as_list(value: Any) -> Any:
+def as_list(value: Any) -> Any:
     return [value] if isinstance(value, str | os.PathLike) else value
 
 
@@ -36,7 +36,7 @@ def _known_encoding(name: str) -> str:
 
 Location = Annotated[str, BeforeValidator(_path_as_text), Field(min_length=1)]
 """A path, or an address such as s3://bucket/key."""
-Locations = Annotated[list[Location], BeforeValidator(_as_list), Field(min_length=1)]
+Locations = Annotated[list[Location], BeforeValidator(as_list), Field(min_length=1)]
 Encoding = Annotated[str, AfterValidator(_known_encoding)]
 Language = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_-]{0,34}$")]
 
@@ -83,17 +83,22 @@ class Job(Settings):
     """Settings that say where a job runs or writes. Changing them does not outdate its result."""
 
 
-class TrainingSettings(Settings):
+class PlacementSettings(Settings):
+    """Where a stage runs."""
+
+    workers: int = Field(1, ge=1, le=4096)
+    """Worker processes. More than one runs on Ray."""
+    address: str | None = None
+    """A Ray cluster to run on. Otherwise RAY_ADDRESS, or this machine."""
+
+
+class TrainingSettings(PlacementSettings):
     """What every training stage takes."""
 
     seed: int = Field(1, ge=0, lt=2**31)
     """Seed for all random choices."""
-    workers: int = Field(1, ge=1, le=4096)
-    """Worker processes. More than one runs on Ray."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
     """Where to compute; auto takes a GPU when there is one."""
-    address: str | None = None
-    """A Ray cluster to run on. Otherwise RAY_ADDRESS, or this machine."""
 
 
 def describe_invalid(error: ValidationError) -> str:

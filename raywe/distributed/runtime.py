@@ -122,6 +122,10 @@ def _init(**options: Any) -> None:
         signal.signal(signal.SIGTERM, on_sigterm)  # Ray's handler skips our clean-up.
 
 
+def _ignore(*_args: Any, **_options: Any) -> None:
+    pass
+
+
 @contextmanager
 def _ray_silenced() -> Iterator[None]:
     """Drop Ray's log records here. Its libraries reset levels and handlers as they are imported."""
@@ -133,7 +137,11 @@ def _ray_silenced() -> Iterator[None]:
 
     logging.setLogRecordFactory(make_quiet_record)
     try:
-        with warnings.catch_warnings():
+        # Ray prints its nodes' errors to standard output, where they would spoil --json.
+        with (
+            warnings.catch_warnings(),
+            mock.patch("ray._private.worker.print_to_stdstream", _ignore),
+        ):
             warnings.filterwarnings("ignore", module=r"ray(\.|$)")
             yield
     finally:

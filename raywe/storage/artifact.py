@@ -29,6 +29,7 @@ FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
 DATA_FOLDER = r"^data-[0-9a-f]{16}$"
 LOCK = ".raywe.lock"
+JOB_MARK = ".raywe-job"
 
 
 class StoredFile(BaseModel):
@@ -125,7 +126,7 @@ def write_artifact(
     check_writable(location, kind)
     fs, root = files.locate(location)
     data = f"data-{uuid.uuid4().hex[:16]}"
-    with _only_writer(location):
+    with _removed_if_empty(location), _only_writer(location):
         fs.makedirs(f"{root}/{data}", exist_ok=True)
         writer = ArtifactWriter(files.absolute(f"{location}/{data}"))
         try:
@@ -164,6 +165,19 @@ def check_writable(location: str, kind: str) -> None:
         existing = next(path for path in (Path(root), *Path(root).parents) if path.exists())
         if not (existing.is_dir() and os.access(existing, os.W_OK)):
             raise InputError(f"{location}: cannot write there")
+
+
+def claim_folder(location: str) -> None:
+    """Mark a new or empty folder as a job's, which may then replace its own files in it."""
+    fs, root = files.locate(location)
+    if fs.exists(f"{root}/{JOB_MARK}"):
+        return
+    if fs.isfile(root) or any(name[0] != "." for name in _entries(location)):
+        raise InputError(
+            f"{location}: holds files that this job did not write; choose another --out"
+        )
+    with files.replace_file(f"{location}/{JOB_MARK}"):
+        pass
 
 
 def is_artifact(location: str) -> bool:
@@ -236,6 +250,18 @@ def _outdated_folders(location: str) -> set[str]:
     if files.is_local(location):  # Under the lock, any other folder is old or a killed run's.
         return {name for name in _entries(location) if re.match(DATA_FOLDER, name)}
     return {_read_manifest(location).data} if is_artifact(location) else set()
+
+
+@contextmanager
+def _removed_if_empty(location: str) -> Iterator[None]:
+    """Leave no folder behind that a failed write has made."""
+    fs, root = files.locate(location)
+    existed = fs.exists(root)
+    try:
+        yield
+    finally:
+        if not existed and fs.exists(root) and set(_entries(location)) <= {LOCK}:
+            fs.rm(root, recursive=True)
 
 
 def _only_writer(location: str) -> AbstractContextManager[Any]:

@@ -19,7 +19,7 @@ from fsspec.utils import infer_compression
 
 from raywe.errors import InputError
 
-CHUNK_BYTES = 1 << 24
+CHUNK_BYTES = 1 << 22
 
 # Arrow's zstd needs no further package.
 fsspec.compression.register_compression(

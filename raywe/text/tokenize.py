@@ -13,33 +13,64 @@ _RULES = {
     "words": regex.compile(r"[\p{L}\p{Nd}]\w*"),
     "whitespace": regex.compile(r"[^ \t\n\r\f\v]+"),
 }
+_WITHIN_PHRASE = regex.compile(r"[\p{Zs}'’-]+")
+PHRASE_JOINER = "_"
+
+Span = tuple[int, int, str]
+Pairs = frozenset[tuple[str, str]]
 
 
 @dataclass(frozen=True)
 class Tokenizer:
     """`words`: lower-cased NFC words of any script. `whitespace`: what lies between ASCII spaces.
 
-    No token spans an ASCII space, which lets `text.encode` split at those first, in bulk.
+    No single word spans an ASCII space, which lets `text.draft` split at those first, in bulk.
     """
 
     rule: Literal["words", "whitespace"] = "words"
+    phrases: tuple[Pairs, ...] = ()
+    """For each pass, the pairs that it joins."""
 
     def __call__(self, text: str) -> list[str]:
         """The tokens of `text`, as the vocabulary spells them."""
-        return [self.normalize(token) for token in _RULES[self.rule].findall(text)]
+        if self.phrases:
+            return [token for _, _, token in self.spans(text)]
+        return [self.normalize(word) for word in _RULES[self.rule].findall(text)]
 
-    def spans(self, text: str) -> Iterator[tuple[int, int, str]]:
-        """Each token with its start and end in `text`."""
-        for match in _RULES[self.rule].finditer(text):
-            yield *match.span(), self.normalize(match[0])
+    def spans(self, text: str) -> Iterator[Span]:
+        """Each token with its start and end in `text`. No phrase swallows punctuation."""
+        spans = [(*m.span(), self.normalize(m[0])) for m in _RULES[self.rule].finditer(text)]
+        for pairs in self.phrases:
+            spans = list(_join_pairs(text, spans, pairs))
+        return iter(spans)
 
     def normalize(self, word: str) -> str:
-        """One word, as the vocabulary spells it."""
+        """One word or phrase, as the vocabulary spells it."""
+        if self.phrases:
+            word = word.replace(" ", PHRASE_JOINER)
         return unicodedata.normalize("NFC", word.lower()) if self.rule == "words" else word
 
     def to_json(self) -> dict[str, Any]:
-        return {"rule": self.rule}
+        return {"rule": self.rule, "phrases": [sorted(map(" ".join, p)) for p in self.phrases]}
 
     @classmethod
     def from_json(cls, values: dict[str, Any]) -> "Tokenizer":
-        return cls(values["rule"])
+        passes = values.get("phrases", ())
+        return cls(
+            values["rule"],
+            tuple(frozenset(pair.partition(" ")[::2] for pair in pairs) for pairs in passes),
+        )
+
+
+def _join_pairs(text: str, spans: list[Span], pairs: Pairs) -> Iterator[Span]:
+    held = None
+    for start, end, token in spans:
+        if held and (held[2], token) in pairs and _WITHIN_PHRASE.fullmatch(text, held[1], start):
+            yield held[0], end, held[2] + PHRASE_JOINER + token
+            held = None
+        else:
+            if held:
+                yield held
+            held = start, end, token
+    if held:
+        yield held

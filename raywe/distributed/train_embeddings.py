@@ -1,0 +1,118 @@
+"""Word vectors on Ray Train, with sharded parameter servers."""
+
+import logging
+import threading
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import ray
+import ray.train
+from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
+
+from raywe.distributed.parameter_server import ActorTransport, ParameterServer
+from raywe.embedding.checkpoint import State
+from raywe.embedding.store import Shard, ShardedStore
+from raywe.embedding.word2vec import Plan, run_worker
+from raywe.errors import RayweError
+from raywe.progress import progress_bar
+
+log = logging.getLogger(__name__)
+
+ATTEMPTS = 4
+
+
+def train_on_ray(
+    plan: Plan, start: Callable[[], State], resources: dict[str, float], shards: int, scratch: str
+) -> tuple[State, float]:
+    """Train from `start()`. Returns the end state, and the seconds from first round to last.
+
+    Servers outlive Train's own restarts and would keep the rounds after the checkpoint. So on any
+    loss, servers and workers alike are replaced, and `start()` gives the latest checkpoint.
+    """
+    failures, furthest = 0, 0
+    while True:
+        state = start()
+        if len(state.ledger) > furthest:
+            failures, furthest = 0, len(state.ledger)
+        servers = [
+            ParameterServer.options(scheduling_strategy="SPREAD").remote() for _ in range(shards)
+        ]
+        try:
+            workers = plan.schedule.workers
+            ray.get(
+                [
+                    s.load.remote(*Shard.arguments(plan.model, state, workers, k, shards))
+                    for k, s in enumerate(servers)
+                ]
+            )
+            first = len(state.ledger)
+            del state
+            return _attempt(plan, servers, first, resources, scratch)
+        except (ray.train.TrainingFailedError, ray.exceptions.RayError) as error:
+            causes = list(getattr(error, "worker_failures", {}).values())
+            for cause in causes:
+                if isinstance(cause, RayweError):
+                    raise cause from None
+            failures += 1
+            last_line = str(error).strip().splitlines()[-1]
+            if failures == ATTEMPTS:
+                raise RayweError(
+                    f"training failed {ATTEMPTS} times; the last time: {last_line}"
+                ) from error
+            log.warning("a worker or server was lost; starting them again (%s)", last_line)
+        finally:
+            for server in servers:
+                ray.kill(server)
+
+
+def _attempt(
+    plan: Plan, servers: list[Any], first: int, resources: dict[str, float], scratch: str
+) -> tuple[State, float]:
+    shared_plan = ray.put(plan)
+    trainer = DataParallelTrainer(
+        lambda: _work(ray.get(shared_plan), servers, first),
+        scaling_config=ray.train.ScalingConfig(
+            num_workers=plan.schedule.workers,
+            use_gpu="GPU" in resources,
+            resources_per_worker=resources,
+        ),
+        # A name used before would make Train resume on its own.
+        run_config=ray.train.RunConfig(name=f"train-{uuid.uuid4().hex}", storage_path=scratch),
+    )
+    with _progress_shown(plan, servers[0]):
+        trainer.fit()
+    states = ray.get([server.state.remote(plan.schedule.rounds) for server in servers])
+    seconds = ray.get(servers[0].seconds.remote())
+    return State.from_shards([state.table for state in states], states[0].ledger), seconds
+
+
+def _work(plan: Plan, servers: list[Any], first: int) -> None:
+    rank, engine = ray.train.get_context().get_world_rank(), plan.engine()
+    transport = ActorTransport(servers)
+    run_worker(plan, engine, ShardedStore(plan.model, engine, transport, rank), rank, first)
+    transport.flush()
+
+
+@contextmanager
+def _progress_shown(plan: Plan, server: Any) -> Iterator[None]:
+    finished = threading.Event()
+
+    def follow() -> None:
+        with (
+            progress_bar("training", plan.tokens_before(-1), "words") as bar,
+            suppress(ray.exceptions.RayError),
+        ):
+            while not finished.wait(0.5):
+                bar.update(
+                    plan.tokens_before(ray.get(server.rounds_done.remote(), timeout=60)) - bar.n
+                )
+
+    thread = threading.Thread(target=follow, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        finished.set()
+        thread.join()

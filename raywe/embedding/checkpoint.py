@@ -1,0 +1,65 @@
+"""The table and the position in the data, stored together so that no block is applied twice."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from raywe.storage.artifact import Artifact, ArtifactWriter, is_artifact, write_artifact
+
+log = logging.getLogger(__name__)
+
+KIND = "embed-checkpoint"
+
+
+@dataclass
+class State:
+    """Training as it stands between two rounds."""
+
+    table: np.ndarray
+    ledger: np.ndarray
+    """For each finished round, the summed loss and the number of examples."""
+
+    @classmethod
+    def fresh(cls, table: np.ndarray) -> "State":
+        return cls(table, np.empty((0, 2)))
+
+    @classmethod
+    def from_shards(cls, shards: list[np.ndarray], ledger: np.ndarray) -> "State":
+        """Shard k of n holds rows k, k + n, and so on."""
+        table = np.empty((sum(map(len, shards)), shards[0].shape[1]), np.float32)
+        for k, shard in enumerate(shards):
+            table[k :: len(shards)] = shard
+        return cls(table, ledger)
+
+    def write_shard(self, writer: ArtifactWriter, shard: int) -> None:
+        writer.array(f"table-{shard}", self.table)
+        if shard == 0:
+            writer.array("ledger", self.ledger)
+
+
+@dataclass(frozen=True)
+class Checkpoints:
+    location: str
+    recipe: dict[str, Any]
+    """A checkpoint is resumed only by a run with the same recipe."""
+    seconds: float
+
+    def save(self, write_shards: Callable[[ArtifactWriter], None]) -> None:
+        with write_artifact(self.location, KIND, self.recipe) as writer:
+            write_shards(writer)
+
+    def load(self) -> State | None:
+        if not is_artifact(self.location):
+            return None
+        artifact = Artifact(self.location, KIND)
+        if artifact.manifest.recipe != self.recipe:
+            log.warning("the last run's checkpoint is for other settings or data; starting afresh")
+            return None
+        count = sum(name.startswith("table-") for name in artifact.manifest.files)
+        shards = [artifact.array(f"table-{k}") for k in range(count)]
+        state = State.from_shards(shards, np.array(artifact.array("ledger")))
+        log.info("resuming from the checkpoint after round %d", len(state.ledger))
+        return state

@@ -1,0 +1,171 @@
+"""Where the table lives between blocks: in this process, or in shards that many workers share."""
+
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from raywe.embedding.checkpoint import State
+from raywe.embedding.engine import Engine
+from raywe.embedding.merge import Curvature, curvatures_from, merge_into
+from raywe.embedding.model import Model
+from raywe.embedding.schedule import Block
+from raywe.storage.artifact import ArtifactWriter
+
+
+class ParameterStore(Protocol):
+    def pull(self, block: Block) -> None:
+        """Give the worker's engine the rows that `block` touches, as the last round left them."""
+
+    def push(self, block: Block, loss: float, examples: int) -> None:
+        """Hand in what the engine has learnt. The round ends when every worker has done so."""
+
+    def write(self, writer: ArtifactWriter) -> None:
+        """Write the state as the last round left it."""
+
+
+class LocalStore:
+    """For a single worker: its engine keeps the whole table, and nothing is copied or merged."""
+
+    def __init__(self, model: Model, engine: Engine, state: State) -> None:
+        self.model, self.engine, self.ledger = model, engine, state.ledger.tolist()
+        engine.load(model.busiest_first, state.table[model.busiest_first])
+
+    def pull(self, block: Block) -> None:
+        """The engine has every row already."""
+
+    def push(self, block: Block, loss: float, examples: int) -> None:
+        self.ledger.append([loss, examples])
+
+    def write(self, writer: ArtifactWriter) -> None:
+        self.state().write_shard(writer, 0)
+
+    def state(self) -> State:
+        table = np.empty((self.model.rows, self.model.dim), np.float32)
+        table[self.model.busiest_first] = self.engine.values()
+        return State(table, np.array(self.ledger))
+
+
+class Update(NamedTuple):
+    """What one worker sends one shard in one round."""
+
+    round: int
+    rank: int
+    rows: np.ndarray
+    """Numbered within the shard."""
+    deltas: np.ndarray
+    dose: float
+    """The block's words times its mean rate."""
+    curvatures: tuple[Curvature, Curvature] | None
+    """From worker 0, which measures them on its trained rows, so that shards need not talk."""
+    loss: float
+    examples: int
+
+
+class Shard:
+    """Every nth row of the table. Ranges would put all the busy rows on one shard."""
+
+    def __init__(
+        self, state: State, traffic: np.ndarray, is_output: np.ndarray, workers: int
+    ) -> None:
+        self.state = State(np.array(state.table), state.ledger)
+        self.traffic, self.is_output, self.workers = traffic, is_output, workers
+        self.updates: dict[int, Update] = {}
+        self.summed = np.zeros_like(self.state.table)
+
+    @staticmethod
+    def arguments(model: Model, state: State, workers: int, k: int, n: int) -> tuple[Any, ...]:
+        """What to construct shard `k` of `n` with."""
+        is_output = np.arange(k, model.rows, n) >= model.wiring.outputs
+        return State(state.table[k::n], state.ledger), model.traffic[k::n], is_output, workers
+
+    @property
+    def rounds_done(self) -> int:
+        return len(self.state.ledger)
+
+    def pull(self, rows: np.ndarray) -> np.ndarray:
+        return self.state.table.take(rows, axis=0)
+
+    def push(self, update: Update) -> None:
+        """Hold the update, and merge the round once it is complete."""
+        if update.round != self.rounds_done:
+            raise RuntimeError(
+                f"an update for round {update.round} came in round {self.rounds_done}"
+            )
+        self.updates[update.rank] = update
+        if len(self.updates) == self.workers:
+            # In order of rank, so that rounding does not depend on who came first.
+            self._merge([self.updates.pop(rank) for rank in range(self.workers)])
+
+    def _merge(self, updates: list[Update]) -> None:
+        touched = np.zeros(len(self.traffic), bool)
+        for update in updates:
+            touched[update.rows] = True
+            self.summed[update.rows] += update.deltas
+        (rows,) = np.nonzero(touched)
+        first, summed = updates[0], self.summed[rows]
+        self.summed[rows] = 0
+        assert first.curvatures
+        exposure = np.float32(first.dose) * self.traffic[rows]
+        merge_into(
+            self.state.table,
+            rows,
+            summed,
+            self.is_output[rows],
+            exposure,
+            first.curvatures,
+            self.workers,
+        )
+        entry = np.sum([(update.loss, update.examples) for update in updates], axis=0)
+        self.state.ledger = np.vstack([self.state.ledger, entry])
+
+
+class Transport(Protocol):
+    """Reaches all shards at once. Each list has an item for each shard."""
+
+    shards: int
+
+    def pull(self, round: int, rows: list[np.ndarray]) -> list[np.ndarray]:
+        """Waits until the rounds before `round` are merged."""
+
+    def push(self, updates: list[Update]) -> None:
+        """Need not wait."""
+
+    def write(self, round: int, writer: ArtifactWriter) -> None:
+        """Waits as `pull` does."""
+
+
+class ShardedStore:
+    """One worker's way to the shards. Only the rows that a block touches travel."""
+
+    def __init__(self, model: Model, engine: Engine, transport: Transport, rank: int) -> None:
+        self.model, self.engine, self.transport, self.rank = model, engine, transport, rank
+
+    def pull(self, block: Block) -> None:
+        self.rows = self.model.rows_for(block.sentences.ids, block.noise)
+        within, owners = np.divmod(self.rows, self.transport.shards)
+        self.places = [np.flatnonzero(owners == k) for k in range(self.transport.shards)]
+        self.within = [within[places] for places in self.places]
+        self.pulled = self.transport.pull(block.round, self.within)
+        values = np.empty((len(self.rows), self.model.dim), np.float32)
+        for places, pulled in zip(self.places, self.pulled, strict=True):
+            values[places] = pulled
+        self.engine.load(self.rows, values)
+
+    def push(self, block: Block, loss: float, examples: int) -> None:
+        values, curvatures = self.engine.values(), None
+        if self.rank == 0:
+            slots = np.empty(self.model.rows, np.int32)
+            slots[self.rows] = np.arange(len(self.rows))
+            curvatures = curvatures_from(values[slots[self.model.probes]])
+        dose, updates = len(block.sentences.ids) * sum(block.rates) / 2, []
+        for places, within, pulled in zip(self.places, self.within, self.pulled, strict=True):
+            deltas = values[places]
+            deltas -= pulled
+            updates.append(
+                Update(block.round, self.rank, within, deltas, dose, curvatures, loss, examples)
+            )
+        self.transport.push(updates)
+        self.next_round = block.round + 1
+
+    def write(self, writer: ArtifactWriter) -> None:
+        self.transport.write(self.next_round, writer)
