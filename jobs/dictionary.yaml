@@ -1,0 +1,18 @@
+# A dictionary from your own two corpora. They should be about similar things; they need not be
+# translations of each other. Each section takes the settings of the command of its name.
+out: runs/dictionary
+
+source: {lang: en, corpus: data/en.txt}
+target: {lang: fr, corpus: data/fr.txt}
+
+embed:
+  workers: 1
+
+align:
+  method: auto
+
+evaluate:
+  dictionary: null # A file of word pairs, to report P@1, P@5 and P@10.
+
+lexicon:
+  top: 1
