@@ -66,7 +66,7 @@ class DictionaryJob(Job):
     align: AlignSettings = Field(default_factory=AlignSettings)
     evaluate: EvaluateStage = Field(default_factory=EvaluateStage)
     lexicon: LexiconSettings = Field(default_factory=LexiconSettings)
-    translate: Annotated[list[str], BeforeValidator(as_list)] = []
+    translate: Annotated[list[str], BeforeValidator(as_list)] = Field(default_factory=list)
     """Texts to translate at the end: over HTTP if there is a `serve` section."""
     serve: ServeStage | None = None
     address: str | None = None

@@ -15,6 +15,7 @@ KINDS = {
     "prepare": "PrepareJob",
     "embed": "EmbedJob",
     "align": "AlignJob",
+    "seq2seq": "Seq2SeqJob",
 }
 """Each is run by `run_<kind>` in the pipeline of its name, which also knows its job class."""
 
