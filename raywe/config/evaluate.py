@@ -6,9 +6,9 @@ from pydantic import Field
 
 from raywe.config.align import Retrieval
 from raywe.config.base import Encoding, Job, Location, Locations
+from raywe.config.similar import AnalogyRule
 
 Task = Literal["analogy", "similarity", "bli", "retrieval", "bleu"]
-AnalogyRule = Literal["3cosadd", "3cosmul"]
 
 
 class EvaluateJob(Job):

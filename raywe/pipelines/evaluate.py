@@ -1,16 +1,22 @@
 """Scoring a model against gold data."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from raywe.alignment.alignment import Alignment
 from raywe.config.evaluate import EvaluateJob
 from raywe.errors import InputError
+from raywe.evaluation.analogy import read_questions, score_analogies
+from raywe.evaluation.bleu import Translator, score_bleu
 from raywe.evaluation.bli import score_bli
 from raywe.evaluation.score import Score
-from raywe.pipelines.load import load
+from raywe.evaluation.similarity import read_ratings, score_similarity
+from raywe.pipelines.load import expect_spaces, load
+from raywe.storage.files import absolute, expand
 from raywe.text.dictionary import read_dictionary
+from raywe.text.parallel import ParallelText
+from raywe.vectors.vectors import Vectors
 
 Path = str | os.PathLike[str]
 
@@ -26,7 +32,73 @@ def run_evaluate(job: EvaluateJob, model: Any = None) -> Score:
     """Run `job`. A `model` that is already loaded stands in for `job.model`."""
     if model is None:
         model = load(job.model, job.model_encoding)
-    if not isinstance(model, Alignment):
-        raise InputError(f"{job.model}: the {job.task} task needs an alignment")
-    pairs = [pair for file in job.files for pair in read_dictionary(file, job.encoding)]
-    return score_bli(model, pairs, ", ".join(job.files))
+    if isinstance(model, Alignment):
+        model = model.reverse() if job.reverse else model
+        model = model.with_retrieval(job.retrieval or model.retrieval)
+    elif job.reverse or job.retrieval:
+        raise InputError(f"{job.model}: only an alignment takes `reverse` and `retrieval`")
+    return _TASKS[job.task](job, model)
+
+
+def _analogy(job: EvaluateJob, model: Any) -> Score:
+    vectors = _expect(job, model, Vectors, "word vectors")
+    questions = [one for file in _files(job) for one in read_questions(file, job.encoding)]
+    return score_analogies(vectors, questions, job.rule, job.words, ", ".join(job.files))
+
+
+def _similarity(job: EvaluateJob, model: Any) -> Score:
+    first, second = expect_spaces(job.model, model)
+    return score_similarity(first, second, {f: read_ratings(f, job.encoding) for f in _files(job)})
+
+
+def _bli(job: EvaluateJob, model: Any) -> Score:
+    alignment = _expect(job, model, Alignment, "an alignment")
+    pairs = [pair for file in _files(job) for pair in read_dictionary(file, job.encoding)]
+    return score_bli(alignment, pairs, ", ".join(job.files))
+
+
+def _retrieval(job: EvaluateJob, model: Any) -> Score:
+    from raywe.evaluation.retrieval import score_retrieval
+
+    alignment = _expect(job, model, Alignment, "an alignment")
+    text = _parallel_text(job, model)
+    return score_retrieval(alignment, text.read(job.sentences), job.queries, text.name)
+
+
+def _bleu(job: EvaluateJob, model: Any) -> Score:
+    translator = _expect(job, model, Translator, "a model that translates")
+    text = _parallel_text(job, model)
+    return score_bleu(translator, text.read(), job.lowercase, job.bleu_tokenizer, text.name)
+
+
+_TASKS: dict[str, Callable[[EvaluateJob, Any], Score]] = {
+    "analogy": _analogy,
+    "similarity": _similarity,
+    "bli": _bli,
+    "retrieval": _retrieval,
+    "bleu": _bleu,
+}
+
+
+def _expect(job: EvaluateJob, model: Any, kind: Any, needed: str) -> Any:
+    if not isinstance(model, kind):
+        raise InputError(f"{job.model}: the {job.task} task needs {needed}, not {model!r:.80}")
+    return model
+
+
+def _files(job: EvaluateJob) -> list[str]:
+    """The gold files as the user named them, with folders and globs opened out."""
+    named = [(location, expand([location])) for location in job.files]
+    found = (paths if paths != [absolute(name)] else [name] for name, paths in named)
+    return list(dict.fromkeys(path for paths in found for path in paths))
+
+
+def _parallel_text(job: EvaluateJob, model: Any) -> ParallelText:
+    return ParallelText(
+        job.files,
+        columns=job.columns.split(",") if job.columns else None,
+        languages=[getattr(model, name, None) for name in ("source_lang", "target_lang")],
+        split=job.split,
+        default_split="test",
+        encoding=job.encoding,
+    )

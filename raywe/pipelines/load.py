@@ -19,7 +19,7 @@ _MODELS = {
 def load(location: str | os.PathLike[str], encoding: str = "utf-8") -> Any:
     """The model in an artifact of any kind, or the `Vectors` in a vector file."""
     location = os.fspath(location)
-    if not _is_folder(location):
+    if not is_folder(location):
         return load_vectors(location, encoding)
     artifact = Artifact(location)
     kind = artifact.manifest.kind
@@ -36,13 +36,21 @@ def load_vectors(
 ) -> Vectors:
     """The vectors in an artifact or a vector file; with `limit`, only the first words."""
     location = os.fspath(location)
-    if _is_folder(location):
+    if is_folder(location):
         return Vectors.read(Artifact(location, "vectors")).head(limit)
     from raywe.vectors.files import read_vectors
 
     return read_vectors(location, encoding, limit)
 
 
-def _is_folder(location: str) -> bool:
+def expect_spaces(location: str, model: Any) -> tuple[Vectors, Vectors]:
+    """An alignment's source and target vectors; plain vectors are both."""
+    source, target = getattr(model, "source", model), getattr(model, "target", model)
+    if not (isinstance(source, Vectors) and isinstance(target, Vectors)):
+        raise InputError(f"{location}: is neither word vectors nor an alignment")
+    return source, target
+
+
+def is_folder(location: str) -> bool:
     fs, path = files.locate(location)
     return is_artifact(location) or bool(fs.isdir(path))

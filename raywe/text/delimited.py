@@ -11,6 +11,13 @@ from raywe.storage import files
 
 _SAMPLE_LINES = 1000
 _DECIMAL = re.compile(r"[+-]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][+-]?[0-9]{1,2})?")
+_COLUMN_NAME = re.compile(
+    r"(source|src|target|tgt|trg|word|term|translation|lang|language|original|headword)s?"
+    r"([ _-]?(word|term|text|lang|language|[12]))?"
+    r"|(en|fr|de|es|it|pt|nl|ru|zh|ja|ko|ar|english|french|german|spanish|italian|portuguese"
+    r"|dutch|russian|chinese|japanese|korean|arabic)([ _-](word|term|translation))?",
+    re.IGNORECASE,
+)
 _SEPARATOR_HINT = re.compile(r'"?sep=.?"?[,;\t]*')  # Excel's first line.
 
 
@@ -18,8 +25,8 @@ class Row(NamedTuple):
     line: int
     fields: list[str]
     """Trimmed, without empty fields at the end. Never empty."""
-    spaced: bool
-    """Only spaces divide this line, so an entry of several words cannot be told apart."""
+    separator: str
+    """If it is a space, an entry of several words cannot be told from several entries."""
 
 
 def read_rows(location: str, width: int, encoding: str = "utf-8") -> Iterator[Row]:
@@ -39,7 +46,7 @@ def read_rows(location: str, width: int, encoding: str = "utf-8") -> Iterator[Ro
             # Tabs and spaces mix freely in published dictionaries.
             used = separator or ("\t" if "\t" in line.strip() else " ")
             if fields := _split(line, used):
-                yield Row(number, fields, used == " ")
+                yield Row(number, fields, used)
     except csv.Error as error:
         raise InputError(f"{location}: {error}") from None
 
@@ -79,6 +86,12 @@ def parse_decimal(text: str) -> float | None:
     text = text.replace("−", "-")
     is_number = len(text) < 100 and _DECIMAL.fullmatch(text)
     return float(text.replace(",", ".")) if is_number else None
+
+
+def names_columns(first: str, second: str) -> bool:
+    """Whether these are a header's usual names for a source and a target column."""
+    named = _COLUMN_NAME.fullmatch(first) and _COLUMN_NAME.fullmatch(second)
+    return bool(named) and first.lower() != second.lower()
 
 
 def name_places(numbers: Sequence[int], unit: str = "line") -> str:

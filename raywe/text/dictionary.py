@@ -6,19 +6,12 @@ import re
 from collections.abc import Iterator
 
 from raywe.errors import InputError
-from raywe.text.delimited import Row, name_places, parse_decimal, read_rows
+from raywe.text.delimited import Row, name_places, names_columns, parse_decimal, read_rows
 
 log = logging.getLogger(__name__)
 
 MAX_LINES = 10_000_000
 
-_COLUMN_NAME = re.compile(
-    r"(source|src|target|tgt|trg|word|term|translation|lang|language|original|headword)s?"
-    r"([ _-]?(word|term|text|lang|language|[12]))?"
-    r"|(en|fr|de|es|it|pt|nl|ru|zh|ja|ko|ar|english|french|german|spanish|italian|portuguese"
-    r"|dutch|russian|chinese|japanese|korean|arabic)([ _-](word|term|translation))?",
-    re.IGNORECASE,
-)
 _BETWEEN_TRANSLATIONS = re.compile(r"[;|]|(?<!\d),|,(?!\d)")
 
 
@@ -47,16 +40,14 @@ def _first_entry(rows: list[Row]) -> tuple[int, bool]:
     for index, row in enumerate(rows[:10]):
         if len(row.fields) < 2 or _is_sentence(row) or row.fields[0].startswith("#"):
             continue
-        first, second = row.fields[:2]
-        named = _COLUMN_NAME.fullmatch(first) and _COLUMN_NAME.fullmatch(second)
-        is_header = bool(named) and first.lower() != second.lower()
+        is_header = names_columns(*row.fields[:2])
         return index + is_header, is_header
     return 0, False
 
 
 def _is_sentence(row: Row) -> bool:
     """More than two words with only spaces between them. Numbers after a pair are scores."""
-    return row.spaced and any(parse_decimal(field) is None for field in row.fields[2:])
+    return row.separator == " " and any(parse_decimal(cell) is None for cell in row.fields[2:])
 
 
 def _pairs(location: str, rows: list[Row], has_header: bool) -> Iterator[tuple[str, str]]:

@@ -20,7 +20,6 @@ GeneratedLanguage = Literal["en", "fr"]
 
 _MODEL_SEED = 7
 _TRAITS = 48
-_DECAY = 0.0
 _AFFINITY = 14.0
 """How strongly words with like traits attract each other."""
 _VOWELS = tuple("aeiouâéèêîœh")  # The grammar has no aspirated h.
@@ -49,7 +48,7 @@ class _Choice(NamedTuple):
 
 
 def generate_sentences(lang: GeneratedLanguage, count: int, seed: int = 1) -> list[str]:
-    """`count` sentences of about 12 words. The two languages differ even for one seed."""
+    """`count` sentences of about 11 words. The two languages differ even for one seed."""
     if lang not in ("en", "fr"):
         raise InputError(f"the generated sample is in en and fr, not {lang!r}")
     rng = random.Random(f"{lang} {seed}")
@@ -104,7 +103,7 @@ def _noun_phrase(noun: _Word, lang: GeneratedLanguage, rng: random.Random) -> st
     if lang == "fr":
         return _french_noun_phrase(noun, adjective, definite)
     text = f"{adjective.english} {noun.english}" if adjective else noun.english
-    vowel = text.startswith((*"aeio", "un", "um", "honest"))
+    vowel = text.startswith((*"aeio", "un", "um", "honest"))  # But "a useful".
     return f"{'the' if definite else 'an' if vowel else 'a'} {text}"
 
 
@@ -161,15 +160,13 @@ def _read_words() -> dict[str, list[_Word]]:
     grammar = tomllib.loads((resources.files(__package__) / "grammar.toml").read_text("utf-8"))
     parts = {name: {"": entries} for name, entries in grammar.pop("others").items()} | grammar
     rng = np.random.RandomState(_MODEL_SEED)  # Unlike Generator's, its stream never changes.
-    # Traits of unequal spread make a cloud with no symmetry, which only one rotation fits.
-    spread = np.arange(1, _TRAITS + 1) ** -_DECAY
     words: dict[str, list[_Word]] = {part: [] for part in parts}
     for part, groups in parts.items():
         for heading, entries in groups.items():
             subjects, _, kinds = heading.rpartition(">")
             for rank, entry in enumerate(entries.split()):
                 english, french = entry.split("=")
-                traits = spread * (rng.exponential(size=_TRAITS) - 1)
+                traits = rng.exponential(size=_TRAITS) - 1  # Skewed, so that no reflection fits.
                 word = _Word(
                     english,
                     french.lstrip("<").split("/"),

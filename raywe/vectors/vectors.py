@@ -9,11 +9,21 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from raywe.config.similar import AnalogyRule
 from raywe.errors import InputError
+from raywe.storage import files
 from raywe.storage.artifact import Artifact, ArtifactWriter, write_artifact
 from raywe.text.subwords import NgramHasher
 from raywe.text.tokenize import Tokenizer
+from raywe.vectors import queries
+from raywe.vectors.neighbours import unit
 from raywe.vectors.subword_table import SubwordTable
+
+FILE_ENDINGS = (".vec", ".txt", ".bin", ".parquet")
+"""word2vec text, GloVe, word2vec binary and Parquet."""
+
+Terms = str | np.ndarray | Sequence[str | np.ndarray]
+"""A word, a vector, or several of them."""
 
 
 class UnknownWordError(InputError, KeyError):
@@ -82,6 +92,40 @@ class Vectors:
             found[unseen] = vectors[unseen].any(axis=1)
         return vectors, found
 
+    @cached_property
+    def _lengths(self) -> np.ndarray:
+        return queries.row_lengths(self.matrix)
+
+    def similarity(self, first: str, second: str) -> float:
+        """The cosine of two words."""
+        return float(unit(self[first]) @ unit(self[second]))
+
+    def most_similar(
+        self,
+        positive: Terms,
+        top: int = 10,
+        *,
+        negative: Terms = (),
+        rule: AnalogyRule = "3cosadd",
+    ) -> list[queries.Neighbour]:
+        """The words nearest to `positive` and away from `negative`, without those words."""
+        attracting = _as_terms(positive)
+        terms = attracting + _as_terms(negative)
+        rows = [self[term] if isinstance(term, str) else np.asarray(term) for term in terms]
+        if not rows or any(row.shape != (self.dim,) or not np.isfinite(row).all() for row in rows):
+            raise InputError(f"a query needs words, or vectors of {self.dim} finite values")
+        scores = queries.score_words(
+            self.matrix, self._lengths, unit(np.array(rows)), len(attracting), rule
+        )
+        own_rows = {self.find(term) for term in terms if isinstance(term, str)}
+        return queries.best_words(self.words, scores, top, own_rows)
+
+    def analogy(
+        self, a: str, b: str, c: str, top: int = 10, *, rule: AnalogyRule = "3cosadd"
+    ) -> list[queries.Neighbour]:
+        """`a` is to `b` as `c` is to these: man, king, woman gives queen."""
+        return self.most_similar([b, c], top, negative=a, rule=rule)
+
     def head(self, limit: int | None) -> "Vectors":
         """The first `limit` words, which are the most frequent."""
         if limit is None or limit >= len(self):
@@ -90,7 +134,12 @@ class Vectors:
         return replace(self, words=self.words[:limit], matrix=self.matrix[:limit], counts=counts)
 
     def save(self, location: str | os.PathLike[str], recipe: dict[str, Any] | None = None) -> None:
-        """Store these vectors as an artifact."""
+        """Write a vector file if `location` has one of `FILE_ENDINGS`, and else an artifact."""
+        if is_vector_file(location):
+            from raywe.vectors.files import write_vectors
+
+            write_vectors(self, os.fspath(location))
+            return
         with write_artifact(location, "vectors", recipe) as writer:
             self.write(writer)
 
@@ -129,3 +178,13 @@ class Vectors:
             subwords=subwords,
             summary=meta["summary"],
         )
+
+
+def is_vector_file(location: str | os.PathLike[str]) -> bool:
+    """Whether `Vectors.save` writes a file under this name, and not an artifact."""
+    return files.suffix(os.fspath(location)) in FILE_ENDINGS
+
+
+def _as_terms(terms: Terms) -> list[str | np.ndarray]:
+    is_one = isinstance(terms, str) or (isinstance(terms, np.ndarray) and terms.ndim == 1)
+    return [terms] if is_one else list(terms)  # type: ignore[list-item]

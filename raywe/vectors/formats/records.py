@@ -19,7 +19,7 @@ BLOCK_BYTES = 1 << 20  # Small enough for a block and its parts to stay in the c
 _BYTES_FOR_A_WORD = 150  # Its Python string, and its entries in a list and a dict.
 
 _HEADER = re.compile(rb"[ \t]*([0-9]{1,30})[ \t]+([0-9]{1,30})[ \t\r]*")
-_BREAKS_A_RECORD = re.compile(r"[ \t\n\r\0]")
+_BREAKS_A_RECORD = re.compile(r"[ \t\n\r\v\f\0]")
 
 
 class Header(NamedTuple):

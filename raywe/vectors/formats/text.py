@@ -193,7 +193,7 @@ def _parse_any(location: str, block: _Block, dim: int) -> _Rows:
             row = np.array(text.replace(b",", b".").split(), np.float64)
         except ValueError:
             row = None
-        if row is None or len(row) != dim or b"_" in text or _ends_in_values(word):
+        if row is None or len(row) != dim or b"_" in text or _holds_values(word):
             raise InputError(f"{location}, line {number}: {_describe_fault(line, dim)}")
         words.append(word.strip(b" \t") or word)
         rows.append(row)
@@ -202,9 +202,9 @@ def _parse_any(location: str, block: _Block, dim: int) -> _Rows:
         return _Rows(words, np.array(rows, np.float32).reshape(-1, dim), lines)
 
 
-def _ends_in_values(word: bytes) -> bool:
+def _holds_values(word: bytes) -> bool:
     """`route 66` and `web 2.0` are words; `pont 0.25 -0.5` is part of a row that is too long."""
-    return count_values(word) > 1 and b"." in word.rsplit(None, 1)[-1]
+    return sum(b"." in part and bool(_NUMBER.fullmatch(part)) for part in word.split()[1:]) > 1
 
 
 def _describe_fault(line: bytes, dim: int) -> str:

@@ -1,0 +1,62 @@
+"""Pictures of word vectors, in the plane of their first two principal directions."""
+
+import logging
+import warnings
+from collections.abc import Sequence
+from typing import BinaryIO, NamedTuple
+
+import matplotlib
+import numpy as np
+from matplotlib.figure import Figure
+
+from raywe.vectors.neighbours import unit
+
+log = logging.getLogger(__name__)
+
+_STYLES = (("#0072b2", "o", 3), ("#d55e00", "^", -10))  # Colour, marker, the label's rise.
+
+
+class Group(NamedTuple):
+    """Words of one language, and their vectors."""
+
+    name: str
+    words: Sequence[str]
+    matrix: np.ndarray
+
+
+def principal_plane(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The (rows, 2) coordinates of the unit rows, and each axis's share of their variance."""
+    centred = unit(matrix).astype(np.float64)
+    centred -= centred.mean(axis=0)
+    left, spread, _ = np.linalg.svd(centred, full_matrices=False)
+    missing = max(0, 2 - len(spread))
+    points = np.pad((left * spread)[:, :2], ((0, 0), (0, missing)))
+    return points, np.pad(spread[:2] ** 2, (0, missing)) / ((spread**2).sum() or 1)
+
+
+def draw_words(file: BinaryIO, image_format: str, groups: Sequence[Group]) -> None:
+    """Draw one group, or two whose words are joined in pairs."""
+    points, shares = principal_plane(np.concatenate([group.matrix for group in groups]))
+    parts = np.split(points, len(groups))
+    figure = Figure(figsize=(11, 8), layout="constrained")
+    axes = figure.subplots()
+    if len(parts) == 2:
+        axes.plot(*np.stack(parts).transpose(2, 0, 1), color="0.8", linewidth=0.7, zorder=0)
+    for group, part, (colour, marker, rise) in zip(groups, parts, _STYLES, strict=False):
+        axes.scatter(*part.T, s=14, color=colour, marker=marker, label=group.name)
+        for word, point in zip(group.words, part, strict=True):
+            # Without parse_math=False, a word between dollar signs would be read as TeX.
+            label = "".join(c if c.isprintable() else " " for c in word[:40])
+            style = {"color": colour, "fontsize": 8, "parse_math": False}
+            axes.annotate(label, point, (3, rise), textcoords="offset points", **style)
+    axes.set_xlabel(f"first principal direction ({shares[0]:.0%} of the variance)")
+    axes.set_ylabel(f"second principal direction ({shares[1]:.0%})")
+    if len(groups) > 1:
+        axes.legend()
+
+    # SVG keeps words as text, which the viewer draws in any script that it has a font for.
+    with matplotlib.rc_context({"svg.fonttype": "none"}), warnings.catch_warnings(record=True) as w:
+        warnings.simplefilter("always")
+        figure.savefig(file, format=image_format, dpi=150)
+    if image_format != "svg" and any("missing from font" in str(one.message) for one in w):
+        log.warning("the font lacks some of these letters, which show as boxes; write .svg instead")

@@ -1,0 +1,119 @@
+import errno
+import json
+import shutil
+import uuid
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import raywe
+from raywe import InputError
+from raywe.config.convert import ConvertJob
+from raywe.storage.artifact import Artifact, is_current, recipe_of, write_artifact
+
+
+def save(location, value, recipe=None):
+    with write_artifact(location, "sample", recipe) as writer:
+        writer.array("values", np.full(4, value))
+
+
+def stored(location):
+    return Artifact(location, "sample").array("values")[0]
+
+
+def test_a_second_save_replaces_the_first_and_spares_its_readers(tmp_path):
+    save(tmp_path, 1)
+    mapped = Artifact(tmp_path).array("values")
+    save(tmp_path, 2)
+    assert (stored(tmp_path), mapped[0], mapped.flags.writeable) == (2, 1, False)
+    assert len(list(tmp_path.glob("data-*"))) == 1
+
+
+def test_object_stores(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    location = f"memory://{uuid.uuid4().hex}/model"
+    for value in (1, 2):
+        save(location, value)
+        assert stored(location) == value
+
+
+@pytest.mark.parametrize("fault", [KeyboardInterrupt(), OSError(errno.ENOSPC, "No space left")])
+def test_a_failed_save_leaves_the_earlier_artifact_and_no_litter(tmp_path, fault):
+    save(tmp_path, 1)
+    before = set(tmp_path.rglob("*"))
+    with pytest.raises(type(fault)), write_artifact(tmp_path, "sample") as writer:
+        writer.array("values", np.full(4, 2))
+        raise fault
+    assert (stored(tmp_path), set(tmp_path.rglob("*"))) == (1, before)
+
+
+def test_a_second_writer_is_refused(tmp_path):
+    with write_artifact(tmp_path, "sample") as writer:
+        writer.array("values", np.full(4, 1))
+        with pytest.raises(InputError, match="another raywe run"):
+            save(tmp_path, 2)
+    assert stored(tmp_path) == 1
+
+
+@pytest.mark.parametrize("name", ["notes.txt", "manifest.json"])
+def test_other_peoples_files_are_never_overwritten(tmp_path, name):
+    (tmp_path / name).write_text("{}")
+    for location in (tmp_path, tmp_path / name, tmp_path / name / "below"):
+        with pytest.raises(InputError):
+            save(location, 1)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["{}"]
+
+
+def test_another_kind_is_neither_read_nor_replaced(tmp_path):
+    save(tmp_path, 1)
+    with pytest.raises(InputError, match="of kind 'sample'; expected 'vectors'"):
+        Artifact(tmp_path, "vectors")
+    with pytest.raises(InputError, match="of kind 'sample'"), write_artifact(tmp_path, "vectors"):
+        pass
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"version": 2}, "format version 2.*upgrade"),
+        ({"data": "../elsewhere"}, "damaged artifact: data"),
+        ({"files": {"../../secret": {"size": 1, "xxh3": "0" * 32}}}, "damaged artifact: files"),
+        ({"files": {}}, "values.npy is missing or changed"),
+    ],
+)
+def test_altered_manifests(tmp_path, change, message):
+    save(tmp_path, 1)
+    manifest = tmp_path / "manifest.json"
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | change))
+    with pytest.raises(InputError, match=message):
+        stored(tmp_path)
+
+
+@pytest.mark.parametrize("pattern", ["manifest.json", "data-*/values.npy"])
+@pytest.mark.parametrize("damage", [lambda data: data[:-5], lambda data: data[:-1] + b"\x01"])
+def test_damaged_files_are_named(tmp_path, pattern, damage):
+    save(tmp_path, 1)
+    path = next(tmp_path.glob(pattern))
+    path.write_bytes(damage(path.read_bytes()))
+    with pytest.raises(InputError, match=f"damaged artifact: {path.name}"):
+        stored(tmp_path)
+
+
+def test_a_result_is_current_only_for_the_same_settings_and_content(tmp_path):
+    source, out = tmp_path / "in.vec", str(tmp_path / "out")
+    source.write_text("a 1")
+    job = ConvertJob.parse({"model": source, "out": out})
+    save(out, 1, recipe_of(job, [job.model]))
+    assert is_current(out, recipe_of(job.replace(out="elsewhere"), [job.model]))
+    assert not is_current(out, recipe_of(job.replace(limit=5), [job.model]))
+    source.write_text("a 2")
+    assert not is_current(out, recipe_of(job, [job.model]))
+
+
+def test_vectors_of_format_1_still_load(tmp_path):
+    shutil.copytree(Path(__file__).parent / "format1/vectors", tmp_path / "moved")
+    vectors = raywe.load(tmp_path / "moved")
+    assert (vectors.words, vectors.counts.tolist()) == (["pont", "été"], [9, 5])
+    assert vectors["Été"].tolist() == [-1, 0.25]
+    assert vectors["unseen"].tolist() == [2, 3]

@@ -1,0 +1,102 @@
+import csv
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from raywe import InputError
+from raywe.text.dictionary import read_dictionary
+
+PAIRS = [("river", "rivière"), ("hill", "colline"), ("none", "null")]
+
+
+def read(tmp_path, text, encoding="utf-8"):
+    (tmp_path / "d.txt").write_bytes(text.encode(encoding))
+    return read_dictionary(tmp_path / "d.txt", encoding)
+
+
+@pytest.mark.parametrize("separator", [" ", "  ", "\t", " \t", ",", ", ", ";"])
+@pytest.mark.parametrize(
+    "top",
+    [
+        "",
+        "\ufeff",
+        "English|French\n",
+        "source|target\n",
+        "# my words\n",
+        "My English and French words\n\nen|fr\n",
+        "Glossary||\n||\n",
+    ],
+)
+def test_separators_titles_and_headers(tmp_path, caplog, separator, top):
+    text = top + "".join(f"{source}|{target}\n" for source, target in PAIRS)
+    assert read(tmp_path, text.replace("|", separator).replace("\n", "\r\n")) == PAIRS
+    assert not [record for record in caplog.records if record.levelname == "WARNING"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "bank rive\nbank banque\nbank rive\nhill colline",
+        "bank\trive, banque\nhill\tcolline",
+        "bank,rive,banque\nhill,colline,",
+        'bank,"rive; banque"\nhill,colline',
+        "bank rive 0.9\nbank banque 0,4\nhill colline 1",
+        "source\ttarget\tscore\tkind\nbank\trive|banque\t0.9\tnoun\nhill\tcolline\t0.2",
+    ],
+)
+def test_several_translations_and_further_columns(tmp_path, text):
+    assert read(tmp_path, text) == [("bank", "rive"), ("bank", "banque"), ("hill", "colline")]
+
+
+def test_entries_that_look_like_syntax(tmp_path):
+    pairs = [("source", "source"), (",", ","), ('"', '"'), ("#", "#"), ("1.5", "1,5")]
+    assert read(tmp_path, "\n".join(map(" ".join, pairs))) == pairs
+    assert read(tmp_path, "ice cream;glace\ncafé;café", "cp1252")[0] == ("ice cream", "glace")
+
+
+def test_doubtful_rows_are_named(tmp_path, caplog):
+    assert read(tmp_path, "a,b\nc,\n,d\ne,f") == [("a", "b"), ("e", "f")]
+    assert "lines 2, 3: one field" in caplog.text
+    assert read(tmp_path, "a\tb\tnoun\ne\tf\tverb") == [("a", "b"), ("e", "f")]
+    assert "only the first two columns" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "no word pairs"),
+        ("one\ntwo\n", "no word pairs"),
+        ("a b\npotato pomme de terre\n", "line 2: 4 fields and no tab"),
+        ("a b\rc d\r", "line 1: holds a lone CR"),
+    ],
+)
+def test_errors(tmp_path, text, message):
+    with pytest.raises(InputError, match=message):
+        read(tmp_path, text)
+
+
+ENTRIES = st.from_regex(r"x[a-zé橋\"']{0,4}( [a-z]{1,3})?", fullmatch=True)
+
+
+@given(st.lists(st.tuples(ENTRIES, ENTRIES), min_size=1, unique=True), st.sampled_from(",;\t"))
+def test_what_a_spreadsheet_writes_is_read_back(tmp_path_factory, pairs, separator):
+    path = tmp_path_factory.mktemp("sheet") / "d.csv"
+    with path.open("w", encoding="utf-8-sig", newline="") as file:
+        csv.writer(file, delimiter=separator).writerows(pairs)
+    assert read_dictionary(path) == pairs
+
+
+def test_shared_cases(shared, caplog):
+    cases = json.loads((shared / "cases/expected.json").read_text())["cases"]
+    cases = {name: case["expect"] for name, case in cases.items() if name.startswith("dict")}
+    assert cases
+    for name, expected in cases.items():
+        if expected["result"] == "error":
+            with pytest.raises(InputError, match=f"line {expected['line']}: {expected['cause']}"):
+                read_dictionary(shared / "cases" / name)
+            continue
+        caplog.clear()
+        assert read_dictionary(shared / "cases" / name) == list(map(tuple, expected["pairs"]))
+        assert bool(caplog.text) == ("warning" in expected)
