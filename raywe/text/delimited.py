@@ -18,6 +18,7 @@ _COLUMN_NAME = re.compile(
     r"|dutch|russian|chinese|japanese|korean|arabic)([ _-](word|term|translation))?",
     re.IGNORECASE,
 )
+_DECIMAL_COMMA = re.compile(r"(\s-?[0-9]+),(?=[0-9]+(\s|$))")
 _SEPARATOR_HINT = re.compile(r'"?sep=.?"?[,;\t]*')  # Excel's first line.
 
 
@@ -38,29 +39,48 @@ def read_rows(location: str, width: int, encoding: str = "utf-8") -> Iterator[Ro
     )
     sample = list(itertools.islice(lines, _SAMPLE_LINES))
     try:
-        separator = _choose_separator([line for _, line in sample], width)
+        usual = [line.replace("\r", " ") for _, line in sample if not line.startswith("#")]
+        separator = _choose_separator(usual, width)
+        # With no further columns in the file, empty fields only line the others up.
+        cells = (_split(line, separator or "\t") for line in usual)
+        padded = all(sum(map(bool, fields)) <= width for fields in cells)
         for number, line in itertools.chain(sample, lines):
             if "\0" in line or "\r" in line.strip():
                 cause = "NUL bytes; is it UTF-16? See --encoding" if "\0" in line else "a lone CR"
                 raise InputError(f"{location}, line {number}: holds {cause}")
-            # Tabs and spaces mix freely in published dictionaries.
-            used = separator or ("\t" if "\t" in line.strip() else " ")
-            if fields := _split(line, used):
-                yield Row(number, fields, used)
+            row = _row(number, line, separator)
+            if padded and "" in row.fields:
+                row = row._replace(fields=[field for field in row.fields if field])
+            if row.fields:
+                yield row
     except csv.Error as error:
         raise InputError(f"{location}: {error}") from None
 
 
 def _choose_separator(lines: Sequence[str], width: int) -> str | None:
     """The comma or semicolon that divides most lines; None for tabs and spaces."""
-    lines = [line.replace("\r", " ") for line in lines if not line.startswith("#")]
+    lines = [_DECIMAL_COMMA.sub(r"\1.", line) for line in lines]
     fitting = {
         separator: sum(len(_split(line, separator)) >= width for line in lines)
         for separator in "\t;,"
     }
     best = max(fitting, key=fitting.__getitem__)
-    spaced = sum(len(_split(line, " ")) == width and best not in line for line in lines)
+    spaced = sum(
+        best not in line and not is_sentence(_row(0, line, None), width) and " " in line.strip()
+        for line in lines
+    )
     return best if best != "\t" and fitting[best] > spaced else None
+
+
+def is_sentence(row: Row, width: int) -> bool:
+    """Whether more than `width` words have only spaces between them. Numbers may follow them."""
+    return row.separator == " " and any(parse_decimal(cell) is None for cell in row.fields[width:])
+
+
+def _row(number: int, line: str, separator: str | None) -> Row:
+    # Tabs and spaces mix freely in published dictionaries.
+    separator = separator or ("\t" if "\t" in line.strip() else " ")
+    return Row(number, _split(line, separator), separator)
 
 
 def _split(line: str, separator: str) -> list[str]:

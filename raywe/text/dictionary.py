@@ -6,7 +6,14 @@ import re
 from collections.abc import Iterator
 
 from raywe.errors import InputError
-from raywe.text.delimited import Row, name_places, names_columns, parse_decimal, read_rows
+from raywe.text.delimited import (
+    Row,
+    is_sentence,
+    name_places,
+    names_columns,
+    parse_decimal,
+    read_rows,
+)
 
 log = logging.getLogger(__name__)
 
@@ -38,16 +45,11 @@ def read_dictionary(
 def _first_entry(rows: list[Row]) -> tuple[int, bool]:
     """Where the entries start, and whether a header stands above them."""
     for index, row in enumerate(rows[:10]):
-        if len(row.fields) < 2 or _is_sentence(row) or row.fields[0].startswith("#"):
+        if len(row.fields) < 2 or is_sentence(row, 2) or row.fields[0].startswith("#"):
             continue
         is_header = names_columns(*row.fields[:2])
         return index + is_header, is_header
     return 0, False
-
-
-def _is_sentence(row: Row) -> bool:
-    """More than two words with only spaces between them. Numbers after a pair are scores."""
-    return row.separator == " " and any(parse_decimal(cell) is None for cell in row.fields[2:])
 
 
 def _pairs(location: str, rows: list[Row], has_header: bool) -> Iterator[tuple[str, str]]:
@@ -56,9 +58,9 @@ def _pairs(location: str, rows: list[Row], has_header: bool) -> Iterator[tuple[s
     incomplete, unread = [], []
     for row in rows:
         source, *cells = row.fields
-        if source.startswith("#") and (not cells or _is_sentence(row)):
+        if source.startswith("#") and (not cells or is_sentence(row, 2)):
             continue
-        if _is_sentence(row):
+        if is_sentence(row, 2):
             raise InputError(
                 f"{location}, line {row.line}: {len(row.fields)} fields and no tab; "
                 "put a tab between an entry of several words and its translation"

@@ -68,7 +68,8 @@ def generate_sentences(lang: GeneratedLanguage, count: int, seed: int = 1) -> li
 
 def generated_dictionary() -> list[tuple[str, str]]:
     """Every English word of the sample with each of its French forms."""
-    pairs = [("the", "le"), ("the", "la"), ("the", "l"), ("a", "un"), ("a", "une")]
+    pairs = [("the", "le"), ("the", "la"), ("the", "l")]
+    pairs += [(english, french) for english in ("a", "an") for french in ("un", "une")]
     for part, words in _vocabulary().items():
         for word in words:
             forms = word.french[:1] if part == "nouns" else word.french

@@ -15,7 +15,7 @@ def open_parquet(location: str) -> Iterator[pq.ParquetFile]:
     """A Parquet file. Damage found while reading it becomes an `InputError`."""
     with files.open_bytes(location) as file:
         try:
-            yield pq.ParquetFile(file)
+            yield pq.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
         except (pa.ArrowException, UnicodeDecodeError) as error:
             raise InputError(f"{location}: not readable as Parquet: {error}") from None
 

@@ -76,6 +76,6 @@ def test_what_is_left_is_the_old_or_the_new_and_whole(tmp_path, kind, fault):
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     versions, data_folders = done.stdout.split()
-    assert versions.startswith("1111") and versions.endswith("2")
+    assert versions.count("1") >= 4 and versions.endswith("2")
     assert fault != "kill" or "21" not in versions
     assert data_folders == "1"

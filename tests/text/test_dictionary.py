@@ -16,7 +16,7 @@ def read(tmp_path, text, encoding="utf-8"):
     return read_dictionary(tmp_path / "d.txt", encoding)
 
 
-@pytest.mark.parametrize("separator", [" ", "  ", "\t", " \t", ",", ", ", ";"])
+@pytest.mark.parametrize("separator", [" ", "  ", "\t", "\t\t", " \t", ",", ", ", ";"])
 @pytest.mark.parametrize(
     "top",
     [

@@ -22,7 +22,8 @@ def test_a_seed_repeats_and_the_languages_are_drawn_apart(sample):
 def test_the_dictionary_holds_exactly_the_words_of_the_sample(sample):
     for lang, entries in zip(sample, zip(*generated_dictionary(), strict=True), strict=True):
         assert set(Tokenizer()(" ".join(sample[lang]))) == set(entries)
-    assert max(Counter(french for _, french in generated_dictionary()).values()) == 1
+    senses = Counter(french for english, french in generated_dictionary() if english != "an")
+    assert max(senses.values()) == 1
 
 
 def test_articles_agreement_and_word_order(sample):

@@ -19,8 +19,8 @@ def text_of(tmp_path, *contents, **options):
     return ParallelText(list(map(str, paths)), **options)
 
 
-def parquet_of(tmp_path, columns, **options):
-    pq.write_table(pa.table(columns), tmp_path / "p.parquet")
+def parquet_of(tmp_path, table, **options):
+    pq.write_table(pa.table(table), tmp_path / "p.parquet")
     return ParallelText([str(tmp_path / "p.parquet")], **options)
 
 

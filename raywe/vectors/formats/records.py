@@ -1,7 +1,6 @@
 """What the formats share: limits, and the checks on words and values, for reading and writing."""
 
 import logging
-import os
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -9,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from raywe.errors import InputError
+from raywe.hardware import require_memory
 from raywe.text.delimited import name_places
 
 log = logging.getLogger(__name__)
@@ -36,14 +36,11 @@ def check_size(location: str, rows: int, dim: int) -> None:
     """Raise unless a table of this size is within the limits and fits this machine's memory."""
     if not 1 <= dim <= MAX_DIM:
         raise InputError(f"{location}: has {dim:,} dimensions; the limits are 1 to {MAX_DIM:,}")
-    needed = rows * (4 * dim + _BYTES_FOR_A_WORD)
-    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    if needed > memory:
-        raise InputError(
-            f"{location}: {rows:,} rows of {dim} values need {needed / 1e9:,.1f} GB, and this "
-            f"machine has {memory / 1e9:,.1f} GB of memory; check the header, or keep the first "
-            "rows with `raywe convert --limit`"
-        )
+    require_memory(
+        rows * (4 * dim + _BYTES_FOR_A_WORD),
+        f"{location}: {rows:,} rows of {dim} values",
+        "check the header, or keep the first rows with `raywe convert --limit`",
+    )
 
 
 def check_finite(
