@@ -6,6 +6,11 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from raywe.hardware import resolve_device
+
+if resolve_device("auto") == "cpu":
+    os.environ["TRITON_INTERPRET"] = "1"  # Read when Triton is imported.
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
 

@@ -22,6 +22,8 @@ from raywe.vectors.vectors import Vectors
 
 log = logging.getLogger(__name__)
 
+GPU_WINDOW = 24
+"""The widest window that fits in a tile of the GPU kernel."""
 WORK = ".work"
 """In `out` until the run ends: the prepared corpus and the checkpoint."""
 
@@ -88,7 +90,9 @@ def run_embed(job: EmbedJob, reuse: bool = False) -> Vectors:
 
 def _choose_hardware(job: EmbedJob, stack: ExitStack) -> tuple[str, int, dict[str, float] | None]:
     """The device, a worker's threads, and on Ray (started on `stack`) a worker's resources."""
-    has_gpu_kernel = job.model != "lsa" and job.loss == "ns" and not job.subwords
+    has_gpu_kernel = (
+        job.model != "lsa" and job.loss == "ns" and not job.subwords and job.window <= GPU_WINDOW
+    )
     requested, threads = ("cpu", 1) if job.repeatable else (job.device, job.threads)
     on_ray = runs_on_ray(job.workers, job.address)
     if on_ray:
