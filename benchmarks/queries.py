@@ -68,7 +68,7 @@ def compare_analogies(vectors, peer, questions, folder, every):
     (part := folder / "questions.txt").write_text("\n".join(kept), "utf-8")
     ours, score = timed(raywe.evaluate, "analogy", vectors, questions)
     # What gensim spends on the vocabulary before the first question is not scaled.
-    (none := folder / "none.txt").write_text(": empty\n")
+    (none := folder / "none.txt").write_text(": unknown words\n?a ?b ?c ?d\n")
     peer.fill_norms()
     fixed, _ = timed(peer.evaluate_word_analogies, str(none))
     theirs, (accuracy, _) = timed(peer.evaluate_word_analogies, str(part))

@@ -39,7 +39,7 @@ def read_questions(location: str, encoding: str = "utf-8") -> list[Question]:
             section = " ".join(row.fields)[1:].strip()
         elif len(row.fields) == 4 and all(row.fields) and not first.startswith("#"):
             questions.append(Question(section or "questions", tuple(row.fields)))
-        elif questions and not first.startswith("#"):
+        elif (questions or section) and not first.startswith("#"):
             raise InputError(
                 f"{location}, line {row.line}: {len(row.fields)} fields; an analogy has four"
             )
@@ -65,7 +65,7 @@ def score_analogies(
     # Each row's most frequent spelling: `paris` and `Paris` are one answer.
     spelling = np.array([rows.setdefault(fold(w), row) for row, w in enumerate(vectors.words)])
     asked = np.array([[rows.get(fold(word), -1) for word in q.words] for q in questions])
-    covered = (asked >= 0).all(axis=1)
+    covered = asked.min(axis=1) >= 0
     if not covered.any():
         raise InputError(
             f"{name}: coverage is zero: none of its {len(questions):,} analogies has all four "
@@ -137,5 +137,7 @@ def _summarise(
         f"questions); coverage {coverage:.1f}% of {total['total']:,}; "
         f"{overall:.1f} with the others counted wrong"
     )
-    details = total | {"score_all": overall} | groups | {"sections": sections} | settings
+    details: dict[str, Any] = (
+        total | {"score_all": overall} | groups | {"sections": sections} | settings
+    )
     return Score("analogy", details.pop("score"), coverage, "\n".join(lines), details)

@@ -3,7 +3,7 @@
 import logging
 import warnings
 from collections.abc import Sequence
-from typing import BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import matplotlib
 import numpy as np
@@ -43,11 +43,11 @@ def draw_words(file: BinaryIO, image_format: str, groups: Sequence[Group]) -> No
     if len(parts) == 2:
         axes.plot(*np.stack(parts).transpose(2, 0, 1), color="0.8", linewidth=0.7, zorder=0)
     for group, part, (colour, marker, rise) in zip(groups, parts, _STYLES, strict=False):
-        axes.scatter(*part.T, s=14, color=colour, marker=marker, label=group.name)
+        axes.scatter(part[:, 0], part[:, 1], s=14, color=colour, marker=marker, label=group.name)
         for word, point in zip(group.words, part, strict=True):
             # Without parse_math=False, a word between dollar signs would be read as TeX.
             label = "".join(c if c.isprintable() else " " for c in word[:40])
-            style = {"color": colour, "fontsize": 8, "parse_math": False}
+            style: dict[str, Any] = {"color": colour, "fontsize": 8, "parse_math": False}
             axes.annotate(label, point, (3, rise), textcoords="offset points", **style)
     axes.set_xlabel(f"first principal direction ({shares[0]:.0%} of the variance)")
     axes.set_ylabel(f"second principal direction ({shares[1]:.0%})")

@@ -37,7 +37,7 @@ def score_retrieval(
     rows: dict[str, int] = {}
     answers = np.array([rows.setdefault(sentence, len(rows)) for sentence in text.target])
     source, target = _embed(alignment.source, text.source), _embed(alignment.target, list(rows))
-    has_source, has_target = source.matrix.any(axis=1), target.matrix.any(axis=1)
+    has_source, has_target = (np.asarray(side.matrix.any(axis=1)) for side in (source, target))
     asked = _evenly(np.arange(len(answers)), queries)
     covered = asked[has_source[asked] & has_target[answers[asked]]]
     if not len(covered):

@@ -10,11 +10,13 @@ import numpy as np
 from raywe.errors import InputError
 from raywe.evaluation.entries import find_entries
 from raywe.evaluation.score import Score, percent
-from raywe.text.delimited import Row, name_places, parse_decimal, read_rows
+from raywe.text.delimited import Row, is_sentence, name_places, parse_decimal, read_rows
 from raywe.vectors.neighbours import unit
 from raywe.vectors.vectors import Vectors
 
 log = logging.getLogger(__name__)
+
+_NO_RATING = {"nan", "inf", "-inf", "na", "n/a", "#n/a", "null", "none"}
 
 
 class Rating(NamedTuple):
@@ -28,11 +30,13 @@ def read_ratings(location: str, encoding: str = "utf-8") -> list[Rating]:
     rows = [row for row in read_rows(location, 3, encoding) if not _is_comment(row)]
     if _has_ids(rows):
         rows = [row._replace(fields=row.fields[1:] or [""]) for row in rows]
+    elif all(_starts_with_rating(row) for row in rows[1:] or rows):
+        rows = [row._replace(fields=[*row.fields[1:], row.fields[0]]) for row in rows]
     columns = [_first_number(row) for row in rows]
     column = max(set(columns) - {None}, key=columns.count, default=None)
     if column is None:
         raise InputError(f"{location}: holds no ratings; expected two words and a number on a line")
-    start = min(columns.index(column), 10)
+    start = _first_rating(rows, min(columns.index(column), 10))
     if start:
         lines = name_places([row.line for row in rows[:start]])
         log.info("%s, %s: skipped as a title or header", location, lines)
@@ -49,12 +53,27 @@ def read_ratings(location: str, encoding: str = "utf-8") -> list[Rating]:
                 f"{location}, line {row.line}: {','.join(row.fields[column:])} may be one rating "
                 "or two columns; use a decimal point, or add a header row"
             )
-        ratings.append(Rating(*row.fields[:2], parse_decimal(row.fields[column]) or 0.0))
+        ratings.append(
+            Rating(row.fields[0], row.fields[1], parse_decimal(row.fields[column]) or 0.0)
+        )
     return ratings
 
 
 def _is_comment(row: Row) -> bool:
     return row.fields[0].startswith("#") and (row.fields[0] == "#" or not _first_number(row))
+
+
+def _first_rating(rows: list[Row], first_rated: int) -> int:
+    """Where ratings must start: below the header, so that a bad first row is no second header."""
+    width = len(rows[first_rated].fields)
+    for index, row in enumerate(rows[:first_rated]):
+        if len(row.fields) >= width and not is_sentence(row, width):
+            return index + (row.fields[-1].lower() not in _NO_RATING)
+    return first_rated
+
+
+def _starts_with_rating(row: Row) -> bool:
+    return [parse_decimal(field) is not None for field in row.fields] == [True, False, False]
 
 
 def _has_ids(rows: list[Row]) -> bool:

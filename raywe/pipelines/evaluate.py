@@ -53,7 +53,10 @@ def _similarity(job: EvaluateJob, model: Any) -> Score:
 
 def _bli(job: EvaluateJob, model: Any) -> Score:
     alignment = _expect(job, model, Alignment, "an alignment")
-    pairs = [pair for file in _files(job) for pair in read_dictionary(file, job.encoding)]
+    languages = alignment.source_lang, alignment.target_lang
+    pairs = [
+        pair for file in _files(job) for pair in read_dictionary(file, job.encoding, languages)
+    ]
     return score_bli(alignment, pairs, ", ".join(job.files))
 
 

@@ -3,6 +3,7 @@
 import csv
 import itertools
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -12,12 +13,19 @@ from raywe.storage import files
 _SAMPLE_LINES = 1000
 _DECIMAL = re.compile(r"[+-]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][+-]?[0-9]{1,2})?")
 _COLUMN_NAME = re.compile(
-    r"(source|src|target|tgt|trg|word|term|translation|lang|language|original|headword)s?"
-    r"([ _-]?(word|term|text|lang|language|[12]))?"
-    r"|(en|fr|de|es|it|pt|nl|ru|zh|ja|ko|ar|english|french|german|spanish|italian|portuguese"
-    r"|dutch|russian|chinese|japanese|korean|arabic)([ _-](word|term|translation))?",
-    re.IGNORECASE,
+    r"([a-z]+?)s?(?:[ _-]?(?:word|term|text|lang|language|translation|[12]))?"
 )
+# What headers call their columns, and the side or language that each name stands for.
+_MEANINGS = {
+    name: names.split()[0]
+    for names in re.split(
+        r",\s*",
+        """source src original headword, target tgt trg translation, word term lang language,
+        en english, fr french, de german, es spanish, it italian, pt portuguese, nl dutch,
+        ru russian, zh chinese, ja japanese, ko korean, ar arabic""",
+    )
+    for name in names.split()
+}
 _DECIMAL_COMMA = re.compile(r"(\s-?[0-9]+),(?=[0-9]+(\s|$))")
 _SEPARATOR_HINT = re.compile(r'"?sep=.?"?[,;\t]*')  # Excel's first line.
 
@@ -32,22 +40,25 @@ class Row(NamedTuple):
 
 def read_rows(location: str, width: int, encoding: str = "utf-8") -> Iterator[Row]:
     """The rows of a file in which most lines have `width` fields or more, without blank ones."""
+    ended = files.read_lines(location, encoding)
+    every = (line for text in ended for line in text.split("\r"))  # Excel for Mac ends with CR.
     lines = (
         (number, line)
-        for number, line in enumerate(files.read_lines(location, encoding), 1)
+        for number, line in enumerate(every, 1)
         if line.strip() and not _SEPARATOR_HINT.fullmatch(line)
     )
     sample = list(itertools.islice(lines, _SAMPLE_LINES))
     try:
-        usual = [line.replace("\r", " ") for _, line in sample if not line.startswith("#")]
+        usual = [line for _, line in sample if not line.startswith("#")]
         separator = _choose_separator(usual, width)
         # With no further columns in the file, empty fields only line the others up.
         cells = (_split(line, separator or "\t") for line in usual)
         padded = all(sum(map(bool, fields)) <= width for fields in cells)
         for number, line in itertools.chain(sample, lines):
-            if "\0" in line or "\r" in line.strip():
-                cause = "NUL bytes; is it UTF-16? See --encoding" if "\0" in line else "a lone CR"
-                raise InputError(f"{location}, line {number}: holds {cause}")
+            if "\0" in line:
+                raise InputError(
+                    f"{location}, line {number}: holds NUL bytes; for UTF-16, use --encoding"
+                )
             row = _row(number, line, separator)
             if padded and "" in row.fields:
                 row = row._replace(fields=[field for field in row.fields if field])
@@ -85,11 +96,11 @@ def _row(number: int, line: str, separator: str | None) -> Row:
 
 def _split(line: str, separator: str) -> list[str]:
     if separator == " ":
-        fields = [field for field in line.strip(" \t\r").split(" ") if field]
+        fields = [field for field in line.strip(" \t").split(" ") if field]
     elif separator == "\t":
-        fields = [_unquote(field.strip(" \r")) for field in line.split("\t")]
+        fields = [_unquote(field.strip(" ")) for field in line.split("\t")]
     else:
-        fields = next(csv.reader([line.strip("\r")], delimiter=separator, skipinitialspace=True))
+        fields = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
     fields = [field.strip() for field in fields]
     while fields and not fields[-1]:
         fields.pop()
@@ -103,15 +114,25 @@ def _unquote(field: str) -> str:
 
 def parse_decimal(text: str) -> float | None:
     """The number in `text`, with a decimal point or comma; None if it is not one."""
-    text = text.replace("−", "-")
+    text = unicodedata.normalize("NFKC", text).replace("−", "-")
     is_number = len(text) < 100 and _DECIMAL.fullmatch(text)
     return float(text.replace(",", ".")) if is_number else None
 
 
 def names_columns(first: str, second: str) -> bool:
     """Whether these are a header's usual names for a source and a target column."""
-    named = _COLUMN_NAME.fullmatch(first) and _COLUMN_NAME.fullmatch(second)
-    return bool(named) and first.lower() != second.lower()
+    return bool(_meaning(first) and _meaning(second)) and first.lower() != second.lower()
+
+
+def is_backwards(first: str, second: str, languages: Sequence[str | None] = ()) -> bool:
+    """Whether a header puts the target first, given the source and target `languages`."""
+    sides = [_meaning(second), _meaning(first)]
+    return sides in (["source", "target"], ["word", "target"], list(languages))
+
+
+def _meaning(name: str) -> str | None:
+    match = _COLUMN_NAME.fullmatch(name.lower())
+    return _MEANINGS.get(name.lower()) or (match and _MEANINGS.get(match[1]))
 
 
 def name_places(numbers: Sequence[int], unit: str = "line") -> str:

@@ -3,11 +3,12 @@
 import logging
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from raywe.errors import InputError
 from raywe.text.delimited import (
     Row,
+    is_backwards,
     is_sentence,
     name_places,
     names_columns,
@@ -23,9 +24,12 @@ _BETWEEN_TRANSLATIONS = re.compile(r"[;|]|(?<!\d),|,(?!\d)")
 
 
 def read_dictionary(
-    location: str | os.PathLike[str], encoding: str = "utf-8"
+    location: str | os.PathLike[str], encoding: str = "utf-8", languages: Sequence[str | None] = ()
 ) -> list[tuple[str, str]]:
-    """The distinct (source, translation) pairs, in the file's order and with its capitals."""
+    """The distinct (source, translation) pairs, in the file's order and with its capitals.
+
+    If a header names the source and target `languages` the other way round, pairs are turned.
+    """
     location = os.fspath(location)
     rows: list[Row] = []
     for row in read_rows(location, 2, encoding):
@@ -39,6 +43,10 @@ def read_dictionary(
     pairs = list(dict.fromkeys(_pairs(location, rows[start:], has_header)))
     if not pairs:
         raise InputError(f"{location}: holds no word pairs; expected a word and its translation")
+    if has_header:
+        first, second = rows[start - 1].fields[:2]
+        if is_backwards(first, second, languages):
+            return [(source, target) for target, source in pairs]
     return pairs
 
 
@@ -47,9 +55,19 @@ def _first_entry(rows: list[Row]) -> tuple[int, bool]:
     for index, row in enumerate(rows[:10]):
         if len(row.fields) < 2 or is_sentence(row, 2) or row.fields[0].startswith("#"):
             continue
+        if _is_title_above_tabs(row, rows[index + 1 : index + 100]):
+            continue
         is_header = names_columns(*row.fields[:2])
         return index + is_header, is_header
     return 0, False
+
+
+def _is_title_above_tabs(row: Row, below: list[Row]) -> bool:
+    """Two words that a blank line or a header sets apart from rows that all have tabs."""
+    if row.separator != " " or {other.separator for other in below} != {"\t"}:
+        return False
+    first, *rest = below[0].fields
+    return below[0].line > row.line + 1 or (bool(rest) and names_columns(first, rest[0]))
 
 
 def _pairs(location: str, rows: list[Row], has_header: bool) -> Iterator[tuple[str, str]]:

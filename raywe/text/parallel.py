@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from raywe.errors import InputError
 from raywe.storage import files
-from raywe.text.delimited import name_places, names_columns
+from raywe.text.delimited import is_backwards, name_places, names_columns
 from raywe.text.tables import is_text, open_parquet
 
 log = logging.getLogger(__name__)
@@ -63,6 +63,8 @@ class ParallelText:
                 blank.append(number)
         if not count:
             raise InputError(f"{self.name}: holds no sentence pairs")
+        if number == 1 and "\r" in target.strip():
+            raise InputError(f"{self.name}: its lines end in a lone CR; save it with LF or CRLF")
         if blank:
             log.warning("%s, %s: a side is blank; skipped", self.name, name_places(blank))
 
@@ -146,7 +148,15 @@ class ParallelText:
         by_name = chosen is not None and not all(map(str.isdecimal, self.columns or ["names"]))
         chosen = chosen or [0, 1]
         heads = [names[column] for column in chosen if column < len(names)]
-        return chosen, by_name or (len(heads) == 2 and names_columns(*heads))
+        is_header = len(heads) == 2 and names_columns(*heads)
+        if (
+            is_header
+            and chosen == [0, 1]
+            and not self.columns
+            and is_backwards(heads[0], heads[1], self.languages)
+        ):
+            chosen.reverse()
+        return chosen, by_name or is_header
 
     def _named_columns(self, location: str, names: list[str]) -> list[int] | None:
         """The columns that `columns` or `languages` name, if they do."""
@@ -177,7 +187,8 @@ class ParallelText:
             columns = [texts[column] for column in chosen or (0, 1)]
             split = self._split_to_read(location, _SPLIT_COLUMN in schema.names)
             columns += [_SPLIT_COLUMN] * (split is not None)
-            number, splits = 0, set()
+            number = 0
+            splits: set[str] = set()
             for batch in file.iter_batches(10_000, columns=columns):
                 table = pa.Table.from_batches([batch]).flatten()
                 values = (table[column].to_pylist() for column in columns)

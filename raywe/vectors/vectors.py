@@ -87,7 +87,7 @@ class Vectors:
         vectors = self.matrix[rows] * found[:, None]
         if self.subwords and not found.all():
             unseen = np.flatnonzero(~found)
-            spelt = [self.tokenizer.normalize(words[i]) for i in unseen]
+            spelt = [self.tokenizer.normalize(words[i]) for i in unseen.tolist()]
             vectors[unseen] = self.subwords.compose(spelt)
             found[unseen] = vectors[unseen].any(axis=1)
         return vectors, found

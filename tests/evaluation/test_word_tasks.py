@@ -72,6 +72,8 @@ def test_similarity_agrees_with_gensim(planted, tmp_path):
     "text",
     [
         "cat dog 7.5\ncup tea 3",
+        "cat\tdog\t\t7.5\ncup\ttea\t3",
+        "score,w1,w2\r7.5,cat,dog\r3,cup,tea",
         "cat dog 7,5\r\ncup tea 3,0\r\n",
         "Ratings of 2020;;\nWord 1;Word 2;Human (mean)\ncat;dog;7,5\n;;\ncup;tea;3",
         'Word 1,Word 2,Score\ncat,dog,"7,5"\ncup,tea,3',
@@ -90,6 +92,8 @@ def test_ratings_as_people_save_them(tmp_path, text):
         ("a b 1\nc d 2\nice cream tea 3", "line 3: expected two words and a rating"),
         ("a b 1\nc d nan", "line 2: expected"),
         ("a,b,1\nc,d,3,5", "line 2: 3,5 may be one rating or two columns"),
+        ("w1,w2,score\na,b,\nc,d,2", "line 2: expected"),
+        ("a b NaN\nc d 2", "line 1: expected"),
         ("a b\n", "no ratings"),
     ],
 )

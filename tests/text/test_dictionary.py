@@ -56,6 +56,13 @@ def test_entries_that_look_like_syntax(tmp_path):
     assert read(tmp_path, "ice cream;glace\ncafé;café", "cp1252")[0] == ("ice cream", "glace")
 
 
+def test_mac_line_ends_short_titles_and_turned_columns(tmp_path):
+    assert read(tmp_path, "My glossary\r\ra\tb\rc\td") == [("a", "b"), ("c", "d")]
+    assert read(tmp_path, "Target word,Source word\npont,bridge") == [("bridge", "pont")]
+    assert read(tmp_path, "French,English\npont,bridge") == [("pont", "bridge")]
+    assert read_dictionary(tmp_path / "d.txt", languages=("en", "fr")) == [("bridge", "pont")]
+
+
 def test_doubtful_rows_are_named(tmp_path, caplog):
     assert read(tmp_path, "a,b\nc,\n,d\ne,f") == [("a", "b"), ("e", "f")]
     assert "lines 2, 3: one field" in caplog.text
@@ -69,7 +76,7 @@ def test_doubtful_rows_are_named(tmp_path, caplog):
         ("", "no word pairs"),
         ("one\ntwo\n", "no word pairs"),
         ("a b\npotato pomme de terre\n", "line 2: 4 fields and no tab"),
-        ("a b\rc d\r", "line 1: holds a lone CR"),
+        ("a b\nc\0 d", "line 2: holds NUL"),
     ],
 )
 def test_errors(tmp_path, text, message):

@@ -56,6 +56,7 @@ def test_batches_can_be_read_again(tmp_path):
         ('"Yes\tOui\tCC0\nNone\tAucun\n', {}),
         ('source\ttarget\n"Yes\tOui\nNone\tAucun\n', {}),
         ('fr\ten\nOui\t"Yes\nAucun\tNone\n', {"languages": ["en", "fr"]}),
+        ('French\tEnglish\nOui\t"Yes\nAucun\tNone\n', {"languages": ["en", "fr"]}),
         ('id\tb\ta\n1\tOui\t"Yes\n2\tAucun\tNone\n', {"columns": ["a", "b"]}),
         ('7\t"Yes\t8\tOui\n9\tNone\t10\tAucun\n', {"columns": ["2", "4"]}),
     ],
@@ -66,7 +67,12 @@ def test_tsv_layouts(tmp_path, content, options):
 
 @pytest.mark.parametrize(
     ("content", "message"),
-    [("a\tb\nc d\n", "line 2: expected 2 columns"), ("7\ta\tb\n", "ids"), ("\n", "no sentence")],
+    [
+        ("a\tb\nc d\n", "line 2: expected 2 columns"),
+        ("7\ta\tb\n", "ids"),
+        ("\n", "no sentence"),
+        ("a\tb\rc\td\r", "lone CR"),
+    ],
 )
 def test_bad_tsv(tmp_path, content, message):
     with pytest.raises(InputError, match=message):

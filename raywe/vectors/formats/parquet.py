@@ -25,7 +25,7 @@ def read_parquet(location: str, limit: int | None = None) -> Vectors:
         schema = file.schema_arrow
         word_column, value_columns = _choose_columns(location, schema)
         has_counts = "count" in schema.names and pa.types.is_integer(schema.field("count").type)
-        records = None
+        records: Records | None = None
         counts = []
         columns = [word_column, *value_columns] + ["count"] * has_counts
         for batch in file.iter_batches(_BATCH_ROWS, columns=columns):
@@ -33,7 +33,8 @@ def read_parquet(location: str, limit: int | None = None) -> Vectors:
             words = batch[word_column].to_pylist()
             if None in words:
                 raise InputError(f"{location}, row {first + words.index(None)}: the word is null")
-            matrix = _values(location, batch.select(value_columns), first, records and records.dim)
+            dim = records.dim if records else None
+            matrix = _values(location, batch.select(value_columns), first, dim)
             if not records:
                 records = Records(location, "row", matrix.shape[1], limit)
                 records.expect(file.metadata.num_rows)

@@ -32,7 +32,8 @@ from raywe.vectors.formats.records import (
 )
 
 log = logging.getLogger(__name__)
-T, R = TypeVar("T"), TypeVar("R")
+T = TypeVar("T")
+R = TypeVar("R")
 
 MAX_LINE_BYTES = 64 * MAX_DIM
 _NUMBER = re.compile(
