@@ -4,18 +4,16 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal, NamedTuple, overload
+from typing import Any, NamedTuple, overload
 
 import numpy as np
 
 from raywe.alignment.projection import ProjectedSubwords, Projection
-from raywe.alignment.retrieval import Ranking, Retriever, build_retrievers
-from raywe.config.align import Retrieval
+from raywe.alignment.retrieval import Ranking, Retriever, Side, build_retriever
+from raywe.config.align import Retrieval, Verdict
 from raywe.errors import InputError
 from raywe.storage.artifact import Artifact, ArtifactWriter, write_artifact
 from raywe.vectors.vectors import Vectors
-
-Verdict = Literal["aligned", "doubtful", "failed"]
 
 
 class Candidate(NamedTuple):
@@ -42,27 +40,26 @@ class Alignment:
     retrieval: Retrieval = "csls"
     summary: dict[str, Any] = field(default_factory=dict)
     """How it was found: the method, the trials and the evidence for the verdict."""
-    stored: tuple[Retriever, Retriever] | None = None
+    stored: Retriever | None = None
     """Both directions' tables. Without them, they are computed on first use."""
 
     def __repr__(self) -> str:
         return f"<Alignment: {self.source_lang} to {self.target_lang}, {self.verdict}>"
 
     @cached_property
-    def retrievers(self) -> tuple[Retriever, Retriever]:
-        """From source to target, and back."""
-        return self.stored or build_retrievers(
+    def retriever(self) -> Retriever:
+        return self.stored or build_retriever(
             self.source.matrix, self.target.matrix, self.retrieval
         )
 
     def rank(self, words: Sequence[str], top: int = 1) -> tuple[Ranking, np.ndarray]:
-        """A mask of the `words` that have a vector, after the best target rows for just those."""
+        """The best target rows for those `words` that have a vector, and a mask of those words."""
         if top < 1:
             raise InputError(f"top must be at least 1, not {top}")
         vectors, found = self.source.lookup(words)
         rows = [self.source.find(word) for word, known in zip(words, found, strict=True) if known]
         own_rows = np.array([-1 if row is None else row for row in rows], np.int64)
-        return self.retrievers[0].rank(vectors[found], own_rows, top), found
+        return self.retriever.rank(vectors[found], own_rows, top), found
 
     def candidates(self, words: Sequence[str], top: int = 1) -> list[list[Candidate]]:
         """Each word's `top` translations, best first; none for a word that has no vector."""
@@ -93,7 +90,7 @@ class Alignment:
             target=self.source,
             source_lang=self.target_lang,
             target_lang=self.source_lang,
-            stored=self.retrievers[::-1],
+            stored=self.retriever.reverse(),
         )
 
     def with_retrieval(self, retrieval: Retrieval) -> "Alignment":
@@ -109,10 +106,9 @@ class Alignment:
 
     def write(self, writer: ArtifactWriter) -> None:
         """Add this alignment to an artifact."""
-        sides = zip(("source", "target"), (self.source, self.target), self.retrievers, strict=True)
-        for name, vectors, retriever in sides:
+        for name, vectors in ("source", self.source), ("target", self.target):
             vectors.write(writer, name)
-            retriever.write(writer, name)
+            getattr(self.retriever, name).write(writer, name)
             if isinstance(vectors.subwords, ProjectedSubwords):
                 writer.array(f"{name}.means", vectors.subwords.projection.means)
                 writer.array(f"{name}.map", vectors.subwords.projection.matrix)
@@ -122,8 +118,11 @@ class Alignment:
     def read(cls, artifact: Artifact) -> "Alignment":
         """The alignment that `save` stored."""
         source, target = _read_side(artifact, "source"), _read_side(artifact, "target")
-        retrieval = artifact.meta["retrieval"]
-        stored = Retriever.read_pair(artifact, source.matrix, target.matrix, retrieval)
+        stored = Retriever(
+            Side.read(artifact, "source", source.matrix),
+            Side.read(artifact, "target", target.matrix),
+            artifact.meta["retrieval"],
+        )
         return cls(source, target, stored=stored, **{name: artifact.meta[name] for name in _META})
 
 

@@ -20,4 +20,4 @@ class LexiconJob(LexiconSettings, Job):
     alignment: Location
     """Folder of the alignment."""
     out: Location | None = None
-    """File to write."""
+    """File to write: .tsv, .csv, .txt or .parquet. Only a call from Python may leave it out."""

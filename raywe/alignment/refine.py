@@ -1,0 +1,57 @@
+"""Refinement: induce a dictionary under the current maps, fit new maps to it, and repeat."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from raywe.alignment.mappings import least_squares, procrustes, reweighted
+from raywe.alignment.rcsls import rcsls
+from raywe.alignment.spaces import Maps, Matches, Pairs, Spaces
+from raywe.config.align import AlignSettings, MappingKind
+
+FIRST_WORDS = 4000
+_FITS = {"reweighted": reweighted, "least-squares": least_squares}
+
+
+class Refined(NamedTuple):
+    matches: Matches
+    curve: list[float]
+    """The criterion in each round."""
+
+
+def refine(spaces: Spaces, pairs: Pairs, sizes: Iterable[int]) -> Refined:
+    """Procrustes on mutual CSLS neighbours, a round for each vocabulary size."""
+    curve = []
+    for words in sizes:
+        shared = spaces.head(words).mapped(procrustes(*spaces.paired(pairs)))
+        matches = shared.matches()
+        pairs = matches.mutual()
+        curve.append(shared.criterion(matches))
+    return Refined(matches, curve)
+
+
+def fit(spaces: Spaces, pairs: Pairs, kind: MappingKind) -> Maps:
+    """The maps of one kind that fit `pairs`."""
+    if kind == "rcsls":
+        return rcsls(spaces, pairs)
+    return _FITS.get(kind, procrustes)(*spaces.paired(pairs))
+
+
+def polish(
+    spaces: Spaces,
+    pairs: Pairs,
+    settings: AlignSettings,
+    known: Pairs | None = None,
+) -> Maps:
+    """The final maps, refined over a growing vocabulary. `known` pairs stay in every round."""
+    words = settings.refine_words
+    # RCSLS is too slow to fit in every round.
+    kind: MappingKind = "procrustes" if settings.mapping == "rcsls" else settings.mapping
+    for size in np.geomspace(words, min(FIRST_WORDS, words), settings.refine_rounds)[::-1]:
+        maps = fit(spaces, pairs, kind)
+        matches = spaces.head(round(size)).mapped(maps).matches()
+        # Re-weighting learns which directions to trust from the doubtful pairs too.
+        pairs = matches.union() if kind == "reweighted" else matches.mutual()
+        pairs = pairs.join(known) if known else pairs
+    return fit(spaces, pairs, settings.mapping)
