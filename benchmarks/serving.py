@@ -22,6 +22,7 @@ import numpy as np
 import psutil
 
 import raywe
+from raywe.alignment.retrieval import TABLE_WIDTH, Retriever, Side
 from raywe.config.serve import ServeJob
 from raywe.pipelines.serve import serving
 from raywe.text.subwords import NgramHasher
@@ -34,12 +35,16 @@ MOST_CONNECTIONS = 3000
 
 
 def generate_alignment(folder, size, dim):
-    """Random words and vectors: a lookup costs the same whatever the tables hold."""
+    """Random words, vectors and tables: a lookup costs the same whatever the tables hold."""
     rng = np.random.default_rng(1)
     matrix = unit(rng.normal(size=(size, dim)))
     subwords = SubwordTable(NgramHasher(3, 6, size), np.arange(size), matrix)
     sides = [raywe.Vectors(random_words(size, n), matrix, subwords=subwords) for n in (1, 2)]
-    raywe.Alignment(*sides, "xa", "xb").save(folder)
+    scores = -np.sort(-rng.random((size, TABLE_WIDTH), np.float32))
+    rows = rng.integers(size, size=scores.shape, dtype=np.int32)
+    radii = np.full(size, 0.4, np.float32)
+    side = Side(matrix, radii, radii / 2, scores, rows)
+    raywe.Alignment(*sides, "xa", "xb", stored=Retriever(side, side, "csls")).save(folder)
 
 
 def random_words(count, seed):

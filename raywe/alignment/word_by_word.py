@@ -44,11 +44,22 @@ def translate_texts(alignment: "Alignment", texts: Sequence[str], top: int = 1) 
 
     Each runner-up differs from the best in one word, where the change costs the least score.
     """
-    pieces = [list(_split(alignment.source, text)) for text in texts]
-    entries = list({p.entry: None for text in pieces for p in text if isinstance(p, _Word)})
-    found = dict(zip(entries, alignment.candidates(entries, top) if entries else [], strict=True))
-    has_phrases = bool(alignment.target.tokenizer.phrases)
-    return [_compose(text, found, top, has_phrases) for text in pieces]
+    draft = Draft(alignment, texts)
+    found = alignment.candidates(draft.entries, top)
+    return draft.compose(dict(zip(draft.entries, found, strict=True)), top)
+
+
+class Draft:
+    """Texts that wait for the candidates of their `entries`, so that a server can batch those."""
+
+    def __init__(self, alignment: "Alignment", texts: Sequence[str]) -> None:
+        self._has_phrases = bool(alignment.target.tokenizer.phrases)
+        self._texts = [list(_split(alignment.source, text)) for text in texts]
+        words = (piece for text in self._texts for piece in text if isinstance(piece, _Word))
+        self.entries = list({word.entry: None for word in words})
+
+    def compose(self, found: dict[str, list["Candidate"]], top: int) -> list[list[str]]:
+        return [_compose(text, found, top, self._has_phrases) for text in self._texts]
 
 
 def _split(source: Vectors, text: str) -> Iterator[str | _Word]:

@@ -5,7 +5,6 @@ import json
 import threading
 import time
 from collections.abc import Mapping
-from itertools import islice
 from typing import Any
 
 from ray import serve
@@ -13,15 +12,13 @@ from ray.experimental import internal_kv
 from starlette.requests import Request
 from starlette.responses import Response
 
-from raywe.alignment.alignment import Alignment, Candidate
 from raywe.config.serve import ServeJob
 from raywe.errors import InputError
 from raywe.serving.catalog import Catalog
 from raywe.serving.endpoint import Endpoint
 from raywe.serving.metrics import Metrics
 from raywe.serving.models import Latest, Pair, open_translation_model
-from raywe.serving.schema import MAX_TOP
-from raywe.serving.translation import Translation, search_in_thread
+from raywe.serving.translation import Translation
 
 CLUSTER_MAX_REPLICAS = 8
 METRICS_SECONDS = 2
@@ -40,7 +37,7 @@ class Words:
         self._own_key = self._prefix + context.replica_id.unique_id
         catalog = Latest(job.models, Catalog.open)
         catalog.follow(job.reload_seconds, self._metrics.count_reload)
-        translation = Translation(job, self._metrics, self._decode, self._search)
+        translation = Translation(job, self._metrics, self._decode)
         self._endpoint = Endpoint(catalog, translation, lambda: asyncio.to_thread(self._snapshots))
         self._publishing = threading.Lock()
         threading.Thread(target=self._keep_publishing, daemon=True).start()
@@ -50,23 +47,6 @@ class Words:
 
     async def _decode(self, pair: Pair, texts: list[str], top: int) -> list[list[str]]:
         raise NotImplementedError
-
-    async def _search(self, alignment: Alignment, words: list[str], top: int) -> Any:
-        return [ranked[:top] for ranked in await self._search_together((alignment, words))]
-
-    @serve.batch(max_batch_size=32, batch_wait_timeout_s=0)
-    async def _search_together(
-        self, requests: list[tuple[Alignment, list[str]]]
-    ) -> list[list[list[Candidate]]]:
-        """Unseen words that arrived during the last scan of the vocabulary share the next."""
-        wanted: dict[Alignment, list[str]] = {}
-        for alignment, words in requests:
-            wanted.setdefault(alignment, []).extend(words)
-        found = {
-            alignment: iter(await search_in_thread(alignment, words, MAX_TOP))
-            for alignment, words in wanted.items()
-        }
-        return [list(islice(found[alignment], len(words))) for alignment, words in requests]
 
     # A scrape reaches one replica. So each leaves its counts in Ray's key-value store, where they
     # outlive it and the totals never fall.

@@ -93,9 +93,6 @@ class Endpoint:
             async with asyncio.timeout(self._settings.timeout):
                 fields = await read_fields(request, self._settings.max_bytes)
                 self._check_key(request, fields)
-                # A lookup never yields. Unless the other ready requests come in and are counted
-                # here, they would queue unseen in the event loop.
-                await asyncio.sleep(0)
                 return _json(await self._queries[route](self._catalog.current, fields))
         except TimeoutError:
             raise Refusal(503, f"Not finished within {self._settings.timeout:g} s") from None

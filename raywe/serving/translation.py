@@ -1,15 +1,14 @@
 """The answers to /translate, /words and /detect."""
 
-import asyncio
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
-from raywe.alignment.alignment import Alignment, Candidate
-from raywe.alignment.word_by_word import translate_texts
+from raywe.alignment.word_by_word import Draft
 from raywe.config.serve import ServeSettings
 from raywe.serving.catalog import Catalog
 from raywe.serving.layout import Glossary, Layout, fill_all, fragments_of
+from raywe.serving.lookup import Lookup
 from raywe.serving.metrics import Metrics
 from raywe.serving.models import Pair
 from raywe.serving.schema import DetectQuery, Refusal, TranslateQuery, WordsQuery
@@ -17,18 +16,16 @@ from raywe.serving.sentences import translate_by_sentence
 
 Decode = Callable[[Pair, list[str], int], Awaitable[list[list[str]]]]
 """Up to so many seq2seq translations of each sentence."""
-Search = Callable[[Alignment, list[str], int], Awaitable[list[list[Candidate]]]]
-"""Candidates for words that have no row in the table, which takes a scan of the vocabulary."""
 
 
 @dataclass(frozen=True)
 class Translation:
-    """Table lookups are answered in place. Slow work goes to `decode` and `search`."""
+    """Words are looked up here. Sentences go to `decode`."""
 
     settings: ServeSettings
     metrics: Metrics
     decode: Decode
-    search: Search
+    look_up: Lookup = field(default_factory=Lookup)
 
     async def translate(self, catalog: Catalog, fields: dict[str, Any]) -> dict[str, Any]:
         query = TranslateQuery.parse(fields)
@@ -64,22 +61,15 @@ class Translation:
         self._check_size(query.words)
         pair = _dictionary_for(catalog, query)
         alignment = catalog.dictionaries[pair]
-        known = [word for word in query.words if word in alignment.source]
-        found = dict(zip(known, alignment.candidates(known, query.top), strict=True))
-        unseen = dict.fromkeys((word for word in query.words if word not in found), ())
-        guessed: dict[str, Sequence[Candidate]] = dict(unseen)
-        if unseen and alignment.source.subwords:
-            guessed.update(
-                zip(unseen, await self.search(alignment, [*unseen], query.top), strict=True)
-            )
+        found = await self.look_up(alignment, query.words, query.top)
         self.metrics.count_characters(*pair, sum(map(len, query.words)))
         results = [
             {
                 "word": word,
-                "known": word in found,
+                "known": word in alignment.source,
                 "translations": [
                     {"word": text, "score": round(score, 4), "confidence": round(confidence, 4)}
-                    for text, score, confidence in (found[word] if word in found else guessed[word])
+                    for text, score, confidence in found.get(word, ())
                 ],
             }
             for word in query.words
@@ -99,7 +89,9 @@ class Translation:
                 lambda sentences: self.decode(pair, sentences, top), fragments
             )
         elif pair in catalog.dictionaries:
-            translations = translate_texts(catalog.dictionaries[pair], fragments, top)
+            alignment = catalog.dictionaries[pair]
+            draft = Draft(alignment, fragments)
+            translations = draft.compose(await self.look_up(alignment, draft.entries, top), top)
         else:
             raise Refusal(400, f"No model translates {pair[0]} to {pair[1]}; see /languages")
         self.metrics.count_characters(*pair, sum(map(len, fragments)))
@@ -112,13 +104,6 @@ class Translation:
         ):
             if size > limit:
                 raise Refusal(400, f"Invalid request: {size} {unit} exceed the limit of {limit}")
-
-
-async def search_in_thread(
-    alignment: Alignment, words: list[str], top: int
-) -> list[list[Candidate]]:
-    """A `Search` that keeps the event loop free."""
-    return await asyncio.to_thread(alignment.candidates, words, top)
 
 
 def _sources_of(pairs: Sequence[Pair], target: str) -> list[str]:

@@ -19,7 +19,7 @@ from raywe.serving.catalog import Catalog
 from raywe.serving.endpoint import Endpoint
 from raywe.serving.metrics import Metrics
 from raywe.serving.models import Latest
-from raywe.serving.translation import Translation, search_in_thread
+from raywe.serving.translation import Translation
 
 EN_FR = {"source": "en", "target": "fr"}
 
@@ -31,7 +31,7 @@ class Client:
         async def two_replicas():
             return [metrics.snapshot()] * 2
 
-        translation = Translation(ServeSettings(**settings), metrics, decode, search_in_thread)
+        translation = Translation(ServeSettings(**settings), metrics, decode)
         app = request_response(Endpoint(self.catalog, translation, two_replicas).answer)
         self.http = httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://test")
 

@@ -21,7 +21,7 @@ playwright = pytest.importorskip("playwright.sync_api")
 
 @pytest.fixture
 def url(models):
-    translation = Translation(ServeSettings(api_key="k"), Metrics(), None, None)
+    translation = Translation(ServeSettings(api_key="k"), Metrics(), None)
     app = request_response(Endpoint(Latest(models, Catalog.open), translation, None).answer)
     server = uvicorn.Server(uvicorn.Config(app, lifespan="off", log_level="error"))
     with socket.create_server(("127.0.0.1", 0)) as listener:
