@@ -7,12 +7,12 @@ from typing import Any
 from raywe.alignment.word_by_word import Draft
 from raywe.config.serve import ServeSettings
 from raywe.serving.catalog import Catalog
-from raywe.serving.layout import Glossary, Layout, fill_all, fragments_of
 from raywe.serving.lookup import Lookup
 from raywe.serving.metrics import Metrics
 from raywe.serving.models import Pair
 from raywe.serving.schema import DetectQuery, Refusal, TranslateQuery, WordsQuery
-from raywe.serving.sentences import translate_by_sentence
+from raywe.text.layout import Glossary, Layout, fill_all, fragments_of
+from raywe.text.sentences import translate_by_sentence
 
 Decode = Callable[[Pair, list[str], int], Awaitable[list[list[str]]]]
 """Up to so many seq2seq translations of each sentence."""

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from raywe.serving.sentences import SENTENCES_PER_CALL, translate_by_sentence
+from raywe.text.sentences import SENTENCES_PER_CALL, translate_by_sentence
 
 
 def run(text, model):

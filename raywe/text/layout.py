@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
-from raywe.alignment.word_by_word import VERBATIM
+from raywe.text.verbatim import VERBATIM
 
 # Each branch also ends at the end of the text, so that an unclosed tag is scanned only once.
 _MARKUP = re.compile(
