@@ -16,12 +16,13 @@ class _LoggedBar(tqdm):
             log.info("%s", self)
 
 
-def progress_bar(label: str, total: float | None, unit: str) -> tqdm:
+def progress_bar(label: str, total: float | None, unit: str, done: float = 0) -> tqdm:
     """A bar with rate and time left: live on a terminal, an occasional line in a job's log."""
     terminal = sys.stderr.isatty()
     return (tqdm if terminal else _LoggedBar)(
         desc=label,
         total=total,
+        initial=done,
         unit=f" {unit}",
         unit_scale=total is None or total > 9999,
         mininterval=0.2 if terminal else 10,

@@ -17,7 +17,7 @@ class EmbedSettings(TrainingSettings, TextSettings):
     """Negative sampling, or hierarchical softmax."""
     subwords: bool = False
     """Add character n-grams, as fastText does, so that unseen words get vectors too."""
-    dim: int = Field(300, ge=1, le=4096)
+    dim: int = Field(200, ge=1, le=4096)
     """Values in a vector."""
     window: int = Field(5, ge=1, le=100)
     """The farthest neighbour that counts."""
@@ -25,7 +25,7 @@ class EmbedSettings(TrainingSettings, TextSettings):
     """Noise words for each real one."""
     sample: float = Field(1e-4, ge=0, le=1)
     """Words more frequent than this share are thinned out; 0 keeps all."""
-    lr: float = Field(0.05, gt=0)
+    lr: float = Field(0.025, gt=0)
     """The first learning rate. It falls linearly to nearly zero."""
     epochs: int = Field(5, ge=1, le=10_000)
     """Passes over the corpus."""

@@ -99,15 +99,17 @@ def _work(plan: Plan, servers: list[Any], first: int) -> None:
 def _progress_shown(plan: Plan, server: Any) -> Iterator[None]:
     finished = threading.Event()
 
+    def done() -> int:
+        return plan.tokens_before(ray.get(server.rounds_done.remote(), timeout=60))
+
     def follow() -> None:
-        with (
-            progress_bar("training", plan.tokens_before(-1), "words") as bar,
-            suppress(ray.exceptions.RayError),
-        ):
-            while not finished.wait(0.5):
-                bar.update(
-                    plan.tokens_before(ray.get(server.rounds_done.remote(), timeout=60)) - bar.n
-                )
+        with suppress(ray.exceptions.RayError):
+            start = done()
+            while not finished.wait(0.5) and done() == start:
+                pass  # Train's start-up would spoil the rate.
+            with progress_bar("training", plan.tokens_before(-1), "words", done()) as bar:
+                while not finished.wait(0.5):
+                    bar.update(done() - bar.n)
 
     thread = threading.Thread(target=follow, daemon=True)
     thread.start()

@@ -1,30 +1,30 @@
 """Runs the CPU kernel over a block, on several threads."""
 
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 
 import numpy as np
 
-from raywe.embedding.merge import curvatures_from, merge_into
+from raywe.embedding.merge import Curvature
 from raywe.embedding.model import Model
 from raywe.embedding.schedule import Block
 from raywe.kernels import cpu
+from raywe.kernels.damping import exchange
 from raywe.kernels.rows import CACHE_LINE
 from raywe.kernels.simd import LANES
 
-HOT_ROWS = 2048
-WORDS_BETWEEN_MERGES = 100_000
+HOT_ROWS = 1024
+SMALLEST_PIECE = 2_000
 
 
 class CpuEngine:
     """Threads share the table, but each has its own copy of the busiest rows.
 
-    Shared, those rows' cache lines would pass from core to core all the time. The copies are
-    merged by the rule that the parameter servers use.
+    Shared, those rows' cache lines would pass from core to core all the time. After each
+    `piece` of words a thread merges its copy in, by the rule that the parameter servers use.
     """
 
-    def __init__(self, model: Model, threads: int) -> None:
-        self.model, self.threads = model, threads
+    def __init__(self, model: Model, threads: int, piece: int) -> None:
+        self.model, self.threads, self.piece = model, threads, piece
         self.width = -(-model.dim // LANES) * LANES
         self.pool = ThreadPoolExecutor(threads)
         self.slots = np.zeros(model.rows, np.int32)
@@ -45,58 +45,49 @@ class CpuEngine:
         return self.table[: len(self.rows), : self.model.dim]
 
     def train(self, block: Block) -> tuple[float, int]:
-        words = len(block.sentences.ids)
-        turns = -(-words // (self.threads * WORDS_BETWEEN_MERGES))
-        cuts = np.linspace(0, words, turns * self.threads + 1).astype(np.int64)
-        rates = np.linspace(*block.rates, turns + 1)
-        totals = np.zeros(2)
-        for turn in range(turns):
-            work = partial(
-                self._train_thread,
-                block,
-                cuts[turn * self.threads :],
-                (rates[turn], rates[turn + 1]),
+        words, model = len(block.sentences.ids), self.model
+        if self.threads == 1:
+            return cpu.train(
+                self.table,
+                self._view(0),
+                model.wiring,
+                *block.sentences,
+                block.noise,
+                block.rates,
+                block.seed,
             )
-            seeds = block.seed.spawn(self.threads)
-            totals += np.sum(list(self.pool.map(work, range(self.threads), seeds)), axis=0)
-            if self.hot:
-                self._merge(rates[turn : turn + 2].mean() * words / (turns * self.threads))
-        return totals[0], int(totals[1])
+        # Several pieces for each thread, so that none waits long for the last to finish.
+        size = min(self.piece, max(SMALLEST_PIECE, words // (4 * self.threads)))
+        pieces = -(-words // size)
+        cuts = np.linspace(0, words, pieces + 1).astype(np.int64)
+        rates = np.linspace(*block.rates, pieces + 1)
+        queue = iter(list(enumerate(block.seed.spawn(pieces))))
+        hot = self.rows[: self.hot]
+        damping = Curvature.measure(self.values()[self.slots[model.probes]]).damping(
+            hot >= model.wiring.outputs,
+            rates[0] * size * model.traffic[hot],
+            min(pieces, self.threads),
+        )
 
-    def _train_thread(
-        self,
-        block: Block,
-        cuts: np.ndarray,
-        rates: tuple[float, float],
-        thread: int,
-        seed: np.random.SeedSequence,
-    ) -> tuple[float, int]:
+        def work(thread: int) -> np.ndarray:
+            view, totals = self._view(thread), np.zeros(2)
+            shared, own = self.table[: self.hot], self.table[view.copies : view.scratch]
+            before = shared.copy()
+            own[:] = before
+            for i, seed in queue:
+                sentences, span = (
+                    block.sentences.cut(cuts[i], cuts[i + 1]),
+                    (rates[i], rates[i + 1]),
+                )
+                totals += cpu.train(
+                    self.table, view, model.wiring, *sentences, block.noise, span, seed
+                )
+                exchange(shared, own, before, damping)
+            return totals
+
+        loss, examples = sum(self.pool.map(work, range(min(pieces, self.threads))), np.zeros(2))
+        return loss, int(examples)
+
+    def _view(self, thread: int) -> cpu.View:
         copies = len(self.rows) + thread * self.private
-        self.table[copies : copies + self.hot] = self.table[: self.hot]
-        view = cpu.View(self.slots, self.width, self.hot, copies, copies + self.hot)
-        sentences = block.sentences.cut(cuts[thread], cuts[thread + 1])
-        return cpu.train(self.table, view, self.model.wiring, *sentences, block.noise, rates, seed)
-
-    def _merge(self, dose: float) -> None:
-        copies = self.table[len(self.rows) :].reshape(self.threads, self.private, -1)[:, : self.hot]
-        probes = self.slots[self.model.probes]
-        curvatures = curvatures_from(self.table[probes + len(self.rows) * (probes < self.hot)])
-
-        def merge(part: slice) -> None:
-            rows, summed = self.rows[part], (copies[:, part] - self.table[part]).sum(axis=0)
-            is_output, exposure = (
-                rows >= self.model.wiring.outputs,
-                np.float32(dose) * self.model.traffic[rows],
-            )
-            merge_into(
-                self.table[part],
-                np.arange(len(rows)),
-                summed,
-                is_output,
-                exposure,
-                curvatures,
-                self.threads,
-            )
-
-        edges = np.linspace(0, self.hot, self.threads + 1).astype(int)
-        list(self.pool.map(merge, map(slice, edges[:-1], edges[1:])))
+        return cpu.View(self.slots, self.width, self.hot, copies, copies + self.hot)

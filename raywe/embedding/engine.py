@@ -4,7 +4,6 @@ from typing import Protocol
 
 import numpy as np
 
-from raywe.embedding.model import Model
 from raywe.embedding.schedule import Block
 
 
@@ -19,13 +18,3 @@ class Engine(Protocol):
 
     def train(self, block: Block) -> tuple[float, int]:
         """Train on a block that touches only loaded rows: the summed loss, and its examples."""
-
-
-def make_engine(model: Model, device: str, threads: int) -> Engine:
-    if device == "cuda":
-        from raywe.embedding.gpu_engine import GpuEngine
-
-        return GpuEngine(model)
-    from raywe.embedding.cpu_engine import CpuEngine
-
-    return CpuEngine(model, threads)

@@ -11,8 +11,8 @@ PROGRAMS = 128
 """Tiles in flight. More are faster, but each sees the others' updates only when they finish."""
 TILES_FOR_EACH_PROGRAM = 64
 """At least: so a short block, as at the start of training, runs with few programs."""
-CURVATURE = 0.2
-"""Assumed for every row in `_damping`."""
+CURVATURE = 0.3
+"""Assumed for every row in `_damping`. A tenth of this diverges; three times costs quality."""
 WARPS = 8
 
 

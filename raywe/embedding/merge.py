@@ -10,66 +10,48 @@ from typing import NamedTuple
 
 import numpy as np
 
+from raywe.kernels.damping import Damping
+
 DIRECTIONS = 8
 """The stiffest directions get a scale each, and all others share one."""
 SLOPE = 0.2
 """The sigmoid's typical slope in training."""
-_ROWS_AT_ONCE = 2048
+ROUNDS = 48
+"""Merges in a run that two replicas need for the quality of one. More replicas need more."""
 
 
 class Curvature(NamedTuple):
-    """Of the loss with respect to one side's rows."""
+    """Of the loss, with respect to input rows and to output rows."""
 
-    basis: np.ndarray
-    """(directions, dim), orthonormal."""
+    bases: np.ndarray
+    """(2, directions, dim), orthonormal."""
     values: np.ndarray
-    """Along each direction, and last the mean along all others."""
+    """(2, directions + 1): along each direction, and last the mean along all others."""
+
+    @classmethod
+    def measure(cls, probes: np.ndarray) -> "Curvature":
+        """From the values of `Model.probes`: each side's curvature is the other's second moment."""
+        partners = np.nan_to_num(probes[::-1].astype(float), posinf=0, neginf=0)
+        _, samples, dim = partners.shape
+        bases = partners[:, :: samples // DIRECTIONS][:, : min(DIRECTIONS, dim)].mT
+        for _ in range(3):  # Subspace iteration.
+            bases = np.linalg.qr(partners.mT @ (partners @ bases)).Q
+        projected = partners @ bases
+        top, rotations = np.linalg.eigh(projected.mT @ projected / samples)
+        rest = np.square(partners).sum(axis=(1, 2)) / samples - top.sum(axis=1)
+        values = np.column_stack([top, rest / max(1, dim - DIRECTIONS)])
+        return cls(
+            np.ascontiguousarray((bases @ rotations).mT, np.float32),
+            np.clip(SLOPE * values, 1e-8, 1e8).astype(np.float32),
+        )
+
+    def damping(self, is_output: np.ndarray, exposure: np.ndarray, replicas: int) -> Damping:
+        """For rows whose rate * dot products in one replica's block are `exposure`."""
+        sides = is_output.astype(np.uint8)
+        a = np.maximum(exposure.astype(np.float32)[:, None] * self.values[sides], 1e-12)
+        return Damping(self.bases, sides, np.expm1(-replicas * a) / (replicas * np.expm1(-a)))
 
 
-def curvature_from(partners: np.ndarray) -> Curvature:
-    """From a sample of the vectors that the rows are multiplied with, by subspace iteration."""
-    samples, dim = partners.shape
-    partners = np.nan_to_num(partners, nan=0, posinf=0, neginf=0)  # The loss reports divergence.
-    basis = partners[:: samples // DIRECTIONS][: min(DIRECTIONS, dim)].T.astype(np.float64)
-    wide = partners.astype(np.float64)
-    for _ in range(3):
-        basis = np.linalg.qr(wide.T @ (wide @ basis)).Q
-    projected = wide @ basis
-    values, rotation = np.linalg.eigh(projected.T @ projected / samples)
-    rest = (np.vdot(wide, wide) / samples - values.sum()) / max(1, dim - len(values))
-    return Curvature(
-        (basis @ rotation).T.astype(np.float32),
-        np.clip(SLOPE * np.append(values, rest), 1e-8, 1e8).astype(np.float32),
-    )
-
-
-def damp(summed: np.ndarray, exposure: np.ndarray, curvature: Curvature, replicas: int) -> None:
-    """Scale summed changes in place. `exposure` is each row's rate * dot products in one block."""
-    for start in range(0, len(summed), _ROWS_AT_ONCE):  # Each piece stays in the cache.
-        rows = summed[start : start + _ROWS_AT_ONCE]
-        a = np.maximum(np.outer(exposure[start : start + _ROWS_AT_ONCE], curvature.values), 1e-12)
-        scales = np.expm1(-replicas * a) / (replicas * np.expm1(-a))
-        correction = (rows @ curvature.basis.T) * (scales[:, :-1] - scales[:, -1:])
-        rows *= scales[:, -1:]
-        rows += correction @ curvature.basis
-
-
-def merge_into(
-    table: np.ndarray,
-    rows: np.ndarray,
-    summed: np.ndarray,
-    is_output: np.ndarray,
-    exposure: np.ndarray,
-    curvatures: tuple[Curvature, Curvature],
-    replicas: int,
-) -> None:
-    """Add the damped sum of `replicas` changes to `rows` of `table`."""
-    for side, curvature in zip((~is_output, is_output), curvatures, strict=True):
-        changes = summed[side]
-        damp(changes, exposure[side], curvature, replicas)
-        table[rows[side]] += changes
-
-
-def curvatures_from(probes: np.ndarray) -> tuple[Curvature, Curvature]:
-    """For input rows and for output rows, from the values of `Model.probes`."""
-    return curvature_from(probes[1]), curvature_from(probes[0])
+def words_between_merges(words: int, replicas: int) -> int:
+    """The longest block for each of `replicas` that costs a run of `words` no quality."""
+    return int(words / replicas / (ROUNDS * np.sqrt(replicas / 2)))

@@ -10,7 +10,7 @@ from raywe.embedding.model import Model
 from raywe.text.corpus import Corpus, Sentences
 
 FINAL_RATE_SHARE = 1e-3
-FIRST_BLOCK = 2_000
+FIRST_BLOCK = 250
 GROWTH = 0.25
 
 

@@ -6,9 +6,10 @@ import numpy as np
 
 from raywe.embedding.checkpoint import State
 from raywe.embedding.engine import Engine
-from raywe.embedding.merge import Curvature, curvatures_from, merge_into
+from raywe.embedding.merge import Curvature
 from raywe.embedding.model import Model
 from raywe.embedding.schedule import Block
+from raywe.kernels.damping import add_rows, commit
 from raywe.storage.artifact import ArtifactWriter
 
 
@@ -55,8 +56,8 @@ class Update(NamedTuple):
     deltas: np.ndarray
     dose: float
     """The block's words times its mean rate."""
-    curvatures: tuple[Curvature, Curvature] | None
-    """From worker 0, which measures them on its trained rows, so that shards need not talk."""
+    curvature: Curvature | None
+    """From worker 0, which measures it on its trained rows, so that shards need not talk."""
     loss: float
     examples: int
 
@@ -100,21 +101,13 @@ class Shard:
         touched = np.zeros(len(self.traffic), bool)
         for update in updates:
             touched[update.rows] = True
-            self.summed[update.rows] += update.deltas
-        (rows,) = np.nonzero(touched)
-        first, summed = updates[0], self.summed[rows]
-        self.summed[rows] = 0
-        assert first.curvatures
-        exposure = np.float32(first.dose) * self.traffic[rows]
-        merge_into(
-            self.state.table,
-            rows,
-            summed,
-            self.is_output[rows],
-            exposure,
-            first.curvatures,
-            self.workers,
+            add_rows(self.summed, update.rows, update.deltas)
+        (rows,), first = np.nonzero(touched), updates[0]
+        assert first.curvature
+        damping = first.curvature.damping(
+            self.is_output[rows], first.dose * self.traffic[rows], self.workers
         )
+        commit(self.state.table, self.summed, rows, damping)
         entry = np.sum([(update.loss, update.examples) for update in updates], axis=0)
         self.state.ledger = np.vstack([self.state.ledger, entry])
 
@@ -152,17 +145,17 @@ class ShardedStore:
         self.engine.load(self.rows, values)
 
     def push(self, block: Block, loss: float, examples: int) -> None:
-        values, curvatures = self.engine.values(), None
+        values, curvature = self.engine.values(), None
         if self.rank == 0:
             slots = np.empty(self.model.rows, np.int32)
             slots[self.rows] = np.arange(len(self.rows))
-            curvatures = curvatures_from(values[slots[self.model.probes]])
+            curvature = Curvature.measure(values[slots[self.model.probes]])
         dose, updates = len(block.sentences.ids) * sum(block.rates) / 2, []
         for places, within, pulled in zip(self.places, self.within, self.pulled, strict=True):
             deltas = values[places]
             deltas -= pulled
             updates.append(
-                Update(block.round, self.rank, within, deltas, dose, curvatures, loss, examples)
+                Update(block.round, self.rank, within, deltas, dose, curvature, loss, examples)
             )
         self.transport.push(updates)
         self.next_round = block.round + 1

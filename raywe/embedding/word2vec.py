@@ -9,7 +9,9 @@ from threadpoolctl import threadpool_limits
 
 from raywe.config.embed import EmbedSettings
 from raywe.embedding.checkpoint import Checkpoints, State
-from raywe.embedding.engine import Engine, make_engine
+from raywe.embedding.cpu_engine import CpuEngine
+from raywe.embedding.engine import Engine
+from raywe.embedding.merge import words_between_merges
 from raywe.embedding.model import Model, build_model
 from raywe.embedding.schedule import Schedule
 from raywe.embedding.store import LocalStore, ParameterStore
@@ -17,10 +19,10 @@ from raywe.errors import InputError
 from raywe.progress import progress_bar
 from raywe.text.corpus import Corpus
 
-ROUNDS = 64
-"""Rounds that two workers need at least, for the quality of one. More workers need more."""
-LARGEST_SHARED_BLOCK = 2_000_000
-BLOCK_FOR_EACH_THREAD = 250_000
+# In words. Between rounds on Ray; between a thread's merges; and for a lone worker.
+SHARED_BLOCK = 20_000, 2_000_000
+THREAD_PIECE = 10_000, 100_000
+BLOCK_FOR_EACH_THREAD = 500_000
 GPU_BLOCK = 4_000_000
 
 
@@ -50,10 +52,9 @@ class Plan:
     ) -> "Plan":
         workers, words = settings.workers, len(corpus) * settings.epochs
         if workers > 1:
-            rounds = ROUNDS * np.sqrt(workers / 2)
-            block = min(LARGEST_SHARED_BLOCK, max(20_000, int(words / workers / rounds)))
+            block = int(np.clip(words_between_merges(words, workers), *SHARED_BLOCK))
         else:
-            block = GPU_BLOCK if device == "cuda" else BLOCK_FOR_EACH_THREAD * max(4, threads)
+            block = GPU_BLOCK if device == "cuda" else BLOCK_FOR_EACH_THREAD * threads
         schedule = Schedule.plan(
             len(corpus), settings.epochs, workers, block, settings.lr, settings.seed
         )
@@ -62,7 +63,16 @@ class Plan:
         )
 
     def engine(self) -> Engine:
-        return make_engine(self.model, self.device, self.threads)
+        if self.device == "cuda":
+            from raywe.embedding.gpu_engine import GpuEngine
+
+            return GpuEngine(self.model)
+        words, replicas = (
+            len(self.corpus) * self.schedule.epochs,
+            self.schedule.workers * self.threads,
+        )
+        piece = int(np.clip(words_between_merges(words, replicas), *THREAD_PIECE))
+        return CpuEngine(self.model, self.threads, piece)
 
     def tokens_before(self, round: int) -> int:
         """Progress of all workers together, in tokens of text."""
@@ -112,7 +122,9 @@ def train_locally(plan: Plan, state: State) -> tuple[State, float]:
     engine, first, start = plan.engine(), len(state.ledger), time.perf_counter()
     store = LocalStore(plan.model, engine, state)
     del state  # The engine has its own copy.
-    with progress_bar("training", plan.tokens_before(-1), "words") as bar:
+    with progress_bar(
+        "training", plan.tokens_before(-1), "words", plan.tokens_before(first)
+    ) as bar:
         run_worker(
             plan, engine, store, 0, first, lambda done: bar.update(plan.tokens_before(done) - bar.n)
         )

@@ -71,7 +71,9 @@ def _read_plain(location: str, encoding: str) -> Iterator[pa.Array]:
     for text in files.read_text(location, encoding):
         text = rest + text
         # A line longer than a chunk is cut at a space: every word of it is still trained on.
-        end = text.rfind("\n") + 1 or max(map(text.rfind, " \t\r")) + 1
+        end = text.rfind("\n") + 1
+        if len(text) - end > files.CHUNK_BYTES:
+            end = max(map(text.rfind, " \t\r\n")) + 1
         rest = text[end:]
         if len(rest) > 2 * files.CHUNK_BYTES:
             raise InputError(f"{location}: {len(rest):,} characters without a space between words")

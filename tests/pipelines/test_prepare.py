@@ -1,0 +1,207 @@
+import csv
+import gzip
+import json
+from collections import Counter
+from itertools import pairwise
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import raywe
+from raywe.storage import files
+from raywe.text import corpus_files
+from raywe.text.generated import generate_sentences
+
+LINES = ['The boat, "Æsa", leaves', "the boat; returns", "", "the end"]
+SENTENCES = [["the", "boat", "æsa", "leaves"], ["the", "boat", "returns"], ["the", "end"]]
+WHERE = [1, pytest.param(2, marks=pytest.mark.ray)]
+
+
+def sentences_of(corpus):
+    words = corpus.vocab.words.to_pylist()
+    return [[words[i] for i in ids[a:b]] for ids, offsets in corpus for a, b in pairwise(offsets)]
+
+
+@pytest.fixture
+def prepare(tmp_path, request):
+    def run(text, workers=1, **settings):
+        if workers > 1:
+            request.getfixturevalue("private_ray")
+        return raywe.prepare(
+            text, tmp_path / "out", **{"min_count": 1, "workers": workers} | settings
+        )
+
+    return run
+
+
+@pytest.fixture
+def small_batches(monkeypatch):
+    monkeypatch.setattr(files, "CHUNK_BYTES", 500)
+    monkeypatch.setattr(corpus_files, "BATCH_BYTES", 1000)
+
+
+def write(path):
+    name, text = path.name, "\n".join(LINES)
+    if name.endswith(".parquet"):
+        pq.write_table(pa.table({"id": ["x"] * 5, "text": [*LINES, None]}), path)
+    elif name.endswith(".jsonl"):
+        path.write_text(
+            "".join(json.dumps({"n": 1, "body": line}) + "\n" for line in [*LINES, None])
+        )
+    elif name.endswith(".csv"):
+        with path.open("w", newline="", encoding="utf-8-sig") as file:
+            rows = [["A title"], [], ["id", "Text"], *enumerate(LINES)]
+            csv.writer(file, delimiter=";" if "semi" in name else ",").writerows(rows)
+    elif name.endswith(".tsv"):
+        path.write_text("id\ttext\n" + "".join(f'"\t{line}\n' for line in LINES))
+    elif name.endswith(".gz"):
+        path.write_bytes(b"".join(gzip.compress(line.encode() + b"\r\n") for line in LINES))
+    else:
+        with files.replace_file(str(path)) as file:
+            file.write(text.encode("utf-8-sig"))
+    return path
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "a.txt",
+        "a.gz",
+        "a.txt.zst",
+        "a.bz2",
+        "a.xz",
+        "a.parquet",
+        "a.jsonl",
+        "a.csv",
+        "semi.csv",
+        "a.tsv",
+    ],
+)
+def test_every_format_gives_the_same_corpus(prepare, tmp_path, name):
+    assert sentences_of(prepare(write(tmp_path / name))) == SENTENCES
+
+
+@pytest.mark.parametrize("workers", WHERE)
+def test_counts_and_order_survive_sharding(prepare, tmp_path, workers, small_batches):
+    lines = generate_sentences("fr", 400, seed=3)
+    (tmp_path / "in/deep").mkdir(parents=True)
+    (tmp_path / "in/.DS_Store").write_bytes(b"\xff")
+    for k, name in enumerate(["a.txt", "b.txt", "deep/c.txt", "deep/d.txt"]):
+        (tmp_path / "in" / name).write_text("\n".join(lines[100 * k : 100 * k + 100]))
+
+    corpus = prepare(tmp_path / "in", workers, min_count=3)
+
+    tokenised = [corpus.tokenizer(line) for line in lines]
+    counts = Counter(word for sentence in tokenised for word in sentence)
+    kept = sorted((-n, word) for word, n in counts.items() if n >= 3)
+    assert list(zip(-corpus.vocab.counts, corpus.vocab.words.to_pylist(), strict=True)) == kept
+    assert sentences_of(corpus) == [
+        [w for w in sentence if counts[w] >= 3] for sentence in tokenised
+    ]
+    assert corpus.tokens == counts.total()
+    assert len(corpus.shards) > 3
+
+
+def test_any_ranges_stream_the_right_words(prepare, tmp_path, small_batches):
+    (tmp_path / "a.txt").write_text("\n".join(generate_sentences("en", 300, seed=1)))
+    corpus = prepare(tmp_path / "a.txt")
+    ids = np.concatenate([shard.ids for shard in corpus])
+    ends = set(np.cumsum([len(sentence) for sentence in sentences_of(corpus)]))
+    ranges = np.sort(np.random.default_rng(0).integers(len(ids) + 1, size=(50, 2))).tolist()
+    ranges += [[0, len(ids)], [7, 7], corpus.starts[1:3].tolist()]
+    for (start, stop), block in zip(ranges, corpus.stream(ranges, 2), strict=True):
+        assert block.ids.tolist() == ids[start:stop].tolist()
+        assert (block.offsets + start).tolist() == sorted(
+            {start, stop} | {e for e in ends if start < e < stop}
+        )
+
+
+def test_one_long_line_loses_no_word(prepare, tmp_path, small_batches):
+    (tmp_path / "a.txt").write_text("één twee drie " * 2000)
+    assert prepare(tmp_path / "a.txt").vocab.counts.tolist() == [2000] * 3
+
+
+@pytest.mark.parametrize("workers", WHERE)
+def test_phrases_grow_over_passes_and_travel_with_the_tokenizer(prepare, tmp_path, workers):
+    rng = np.random.default_rng(0)
+    lines = [[f"w{n}" for n in rng.integers(50, size=10)] for _ in range(2000)]
+    for line in lines[::50]:
+        line.insert(5, "New York Times")
+    (tmp_path / "a.txt").write_text("\n".join(map(" ".join, lines)))
+
+    corpus = prepare(tmp_path / "a.txt", workers, min_count=5, phrases=2)
+
+    assert [w for w in corpus.vocab.words.to_pylist() if not w.startswith("w")] == [
+        "new_york_times"
+    ]
+    assert corpus.tokenizer("the New York Times, new. York") == [
+        "the",
+        "new_york_times",
+        "new",
+        "york",
+    ]
+
+
+def test_phrases_agree_with_gensim(prepare, tmp_path):
+    from gensim.models.phrases import Phrases
+
+    (tmp_path / "a.txt").write_text("\n".join(generate_sentences("en", 3000, seed=1)))
+    plain = sentences_of(prepare(tmp_path / "a.txt"))
+    corpus = prepare(tmp_path / "a.txt", min_count=2, phrases=1, phrase_threshold=20)
+
+    # gensim scales its score by the size of its vocabulary, where the paper's tool uses the text's.
+    peer = Phrases(plain, min_count=2)
+    counts = Counter(word for sentence in plain for word in sentence)
+    peer.threshold = 20 * len(peer.vocab) / sum(n for n in counts.values() if n >= 2)
+    assert {"_".join(pair) for pair in corpus.tokenizer.phrases[0]} == set(peer.export_phrases())
+    assert len(corpus.tokenizer.phrases[0]) > 10
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.txt", b"", "has no tokens"),
+        ("a.txt", b"one one", "fewer than two words"),
+        ("a.txt", b"fine\ncaf\xe9\n", r"line 2: not valid UTF-8.*--encoding"),
+        (
+            "a.txt",
+            "今日はとても良い天気ですね。\n明日も晴れるといいですね。".encode(),
+            "no spaces between",
+        ),
+        ("a.gz", gzip.compress(b"a b " * 1000)[:-12], r"a\.gz: .*ended"),
+        ("a.parquet", b"a b c", "not a readable Parquet"),
+        ("a.jsonl", b'{"text": "a"}\n{"text": \n', "line 2: not valid JSON"),
+        ("a.jsonl", b'{"title": "a", "body": "b"}', "--column from: title, body"),
+        ("a.csv", b"id,text\n1,a, b\n", "line 2: 3 fields under a header of 2"),
+    ],
+)
+def test_bad_text_is_refused_and_leaves_nothing(prepare, tmp_path, name, content, message):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(raywe.InputError, match=message):
+        prepare(tmp_path / name)
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("workers", WHERE)
+def test_a_fault_deep_in_the_input_is_named(prepare, tmp_path, workers):
+    for k in range(5):
+        (tmp_path / f"{k}.txt").write_bytes(b"a b\n" * 9 + b"\xe9" * (k == 2))
+    with pytest.raises(raywe.InputError, match=r"^\S*2\.txt, line 10: not valid UTF-8"):
+        prepare(tmp_path / "*.txt", workers)
+
+
+def test_another_encoding_can_be_named(prepare, tmp_path):
+    (tmp_path / "a.txt").write_text("\r\n".join(LINES), "utf-16")
+    assert sentences_of(prepare(tmp_path / "a.txt", encoding="utf-16")) == SENTENCES
+
+
+@pytest.mark.parametrize("workers", WHERE)
+@pytest.mark.parametrize("name", ["windows_bom_crlf.txt", "web_spaces.txt"])
+def test_shared_cases(prepare, shared, name, workers):
+    expected = json.loads((shared / "cases/expected.json").read_text())["cases"][f"corpora/{name}"]
+    corpus = prepare(shared / "cases/corpora" / name, workers, tokenizer="whitespace")
+    counts = dict(zip(corpus.vocab.words.to_pylist(), corpus.vocab.counts.tolist(), strict=True))
+    assert counts == expected["expect"]["counts"]
+    assert len(sentences_of(corpus)) == expected["expect"]["non_empty_lines"]
