@@ -31,13 +31,20 @@ def evaluate(task: str, model: Any, files: Path | Sequence[Path], **settings: An
 def run_evaluate(job: EvaluateJob, model: Any = None) -> Score:
     """Run `job`. A `model` that is already loaded stands in for `job.model`."""
     if model is None:
-        model = load(job.model, job.model_encoding)
+        model = _load_model(job)
     if isinstance(model, Alignment):
         model = model.reverse() if job.reverse else model
         model = model.with_retrieval(job.retrieval or model.retrieval)
     elif job.reverse or job.retrieval:
         raise InputError(f"{job.model}: only an alignment takes `reverse` and `retrieval`")
     return _TASKS[job.task](job, model)
+
+
+def _load_model(job: EvaluateJob) -> Any:
+    try:
+        return load(job.model, job.model_encoding)
+    except InputError as error:  # Here, --encoding is that of the gold data.
+        raise InputError(str(error).replace(" --encoding", " --model-encoding")) from None
 
 
 def _analogy(job: EvaluateJob, model: Any) -> Score:

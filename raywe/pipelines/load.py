@@ -27,8 +27,7 @@ def load(location: str | os.PathLike[str], encoding: str = "utf-8") -> Any:
         raise InputError(f"{location}: is a prepared corpus, not a model; `raywe embed` trains one")
     if kind not in _MODELS:
         raise InputError(f"{location}: is of kind {kind!r}, which is no model that raywe can load")
-    module, name = _MODELS[kind].split(":")
-    return getattr(import_module(module), name).read(artifact)
+    return _read(artifact)
 
 
 def load_vectors(
@@ -37,10 +36,21 @@ def load_vectors(
     """The vectors in an artifact or a vector file; with `limit`, only the first words."""
     location = os.fspath(location)
     if is_folder(location):
-        return Vectors.read(Artifact(location, "vectors")).head(limit)
+        return _read(Artifact(location, "vectors")).head(limit)
     from raywe.vectors.files import read_vectors
 
     return read_vectors(location, encoding, limit)
+
+
+def _read(artifact: Artifact) -> Any:
+    module, name = _MODELS[artifact.manifest.kind].split(":")
+    model = getattr(import_module(module), name)
+    try:
+        return model.read(artifact)
+    except (KeyError, TypeError) as error:  # Files have hashes, but the manifest's `meta` has none.
+        raise InputError(
+            f"{artifact.location}: damaged artifact: its manifest lacks or garbles {error}"
+        ) from error
 
 
 def expect_spaces(location: str, model: Any) -> tuple[Vectors, Vectors]:

@@ -63,6 +63,15 @@ def test_evaluate(cli, folder):
     assert (score["score"], score["coverage"], score["score_all"]) == (50, 50, 25)
 
 
+def test_a_vector_file_has_its_own_encoding(tmp_path):
+    (tmp_path / "v.vec").write_text("thé 1 0\ncafé 1 1\nmer 0 1\n", "latin-1")
+    (tmp_path / "gold").write_text("thé café 9\nthé mer 1\n", "utf-8")
+    task = "similarity", tmp_path / "v.vec", tmp_path / "gold"
+    with pytest.raises(InputError, match=r"line 1: .*--model-encoding"):
+        raywe.evaluate(*task)
+    assert raywe.evaluate(*task, model_encoding="latin-1").coverage == 100
+
+
 def test_plot_keeps_words_as_text(cli, folder):
     cli("plot", folder / "en-fr", "--out", folder / "both.svg")
     assert {*ENGLISH.words, *FRENCH.words} <= set(

@@ -117,3 +117,7 @@ def test_vectors_of_format_1_still_load(tmp_path):
     assert (vectors.words, vectors.counts.tolist()) == (["pont", "été"], [9, 5])
     assert vectors["Été"].tolist() == [-1, 0.25]
     assert vectors["unseen"].tolist() == [2, 3]
+    manifest = tmp_path / "moved/manifest.json"
+    manifest.write_text(manifest.read_text().replace('"tokenizer"', '"tokenizes"'))
+    with pytest.raises(InputError, match=r"damaged artifact: .*tokenizer"):
+        raywe.load(tmp_path / "moved")
