@@ -1,0 +1,134 @@
+"""Data-parallel training of any network on Ray Train, fed by Ray Data."""
+
+import logging
+import threading
+import uuid
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, Protocol
+
+import pyarrow as pa
+import ray
+import ray.data
+import ray.train
+import ray.train.torch
+import torch
+from ray.util.queue import Queue
+
+from raywe.distributed.resources import Share
+from raywe.errors import RayweError
+from raywe.training.checkpoint import Report
+from raywe.training.team import Team
+
+log = logging.getLogger(__name__)
+
+RESTARTS = 3
+
+Read = Callable[[list[int]], pa.Table]
+
+
+class Plan(Protocol):
+    """Trains as one of `team`, from its own checkpoint if it has one. The result has `save`."""
+
+    def __call__(
+        self,
+        device: torch.device,
+        team: Team,
+        observe: Callable[[Report], None],
+        read_pools: Callable[[Read, list[list[int]]], Iterable[pa.Table]],
+    ) -> Any: ...
+
+
+def train_on_ray(
+    plan: Plan, workers: int, share: Share, scratch: str, observe: Callable[[Report], None]
+) -> str:
+    """Run `plan` on each worker, again after a loss, and return where the result was saved."""
+    result = f"{scratch}/trained"
+    shared_plan = ray.put(plan)
+    # NCCL refuses two ranks on one card.
+    backend = "nccl" if share.resources.get("GPU", 0) >= 1 else "gloo"
+    with _relayed(observe) as news:
+        trainer = ray.train.torch.TorchTrainer(
+            lambda: _work(ray.get(shared_plan), news, result),
+            torch_config=ray.train.torch.TorchConfig(backend=backend),
+            scaling_config=ray.train.ScalingConfig(
+                num_workers=workers,
+                use_gpu="GPU" in share.resources,
+                resources_per_worker=share.resources,
+            ),
+            run_config=ray.train.RunConfig(
+                name=f"train-{uuid.uuid4().hex}",  # The plan resumes by its recipe, not by name.
+                storage_path=scratch,
+                failure_config=ray.train.FailureConfig(max_failures=RESTARTS),
+            ),
+        )
+        try:
+            trainer.fit()
+        except ray.train.TrainingFailedError as error:
+            last_line = str(error).strip().splitlines()[-1]
+            raise RayweError(
+                f"training failed {RESTARTS + 1} times; the last time: {last_line}"
+            ) from error
+    return result
+
+
+def _work(plan: Plan, news: Queue, result: str) -> None:
+    team = Team(distributed=True)
+    if team.rank == 0:
+        news.put("started")
+    try:
+        trained = plan(ray.train.torch.get_device(), team, news.put, _read_pools)
+    except RayweError as error:  # Every rank meets it, and a restart would meet it again.
+        news.put(error)
+        return
+    if team.rank == 0:
+        trained.save(result)
+
+
+def _read_pools(read: Read, pools: list[list[int]]) -> Iterator[pa.Table]:
+    """`map`, on Ray Data. Each rank has its own stream, so that none can hold up another's."""
+    context = ray.data.DataContext.get_current().copy()
+    context.execution_options.preserve_order = True  # A resumed run skips what it has seen.
+    context.target_min_block_size = 0
+    context.target_max_block_size = None
+    with ray.data.DataContext.current(context):
+        tasks = ray.data.from_arrow([pa.table({"groups": groups}) for groups in pools])
+    tables = tasks.map_batches(
+        lambda task: read(task["groups"].to_pylist()),
+        batch_format="pyarrow",
+        batch_size=None,
+        num_cpus=0,  # The workers may hold every core.
+        compute=ray.data.TaskPoolStrategy(size=1),
+    )
+    for bundle in tables.iter_internal_ref_bundles():
+        yield from ray.get(bundle.block_refs)
+
+
+@contextmanager
+def _relayed(observe: Callable[[Report], None]) -> Iterator[Queue]:
+    """A queue for the workers' news. Their reports are observed here, and their errors raised."""
+    news = Queue(actor_options={"num_cpus": 0})
+    errors: list[RayweError] = []
+
+    def follow() -> None:
+        starts = 0
+        with suppress(ray.exceptions.RayError):
+            while (item := news.get()) is not None:
+                if isinstance(item, RayweError):
+                    errors.append(item)
+                elif isinstance(item, Report):
+                    observe(item)
+                elif (starts := starts + 1) > 1:
+                    log.warning("a worker was lost; all have started again from the checkpoint")
+
+    thread = threading.Thread(target=follow, daemon=True)
+    thread.start()
+    try:
+        yield news
+    finally:
+        with suppress(ray.exceptions.RayError):
+            news.put(None)
+            thread.join()
+            news.shutdown(force=True)
+    if errors:
+        raise errors[0]

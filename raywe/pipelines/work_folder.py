@@ -1,0 +1,33 @@
+"""The folder in which a long run keeps what it needs to resume."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from raywe.storage import files
+from raywe.storage.artifact import ArtifactWriter, is_artifact, write_artifact
+
+WORK = ".work"
+CHECKPOINT = "checkpoint"
+
+
+@contextmanager
+def write_resumably(
+    out: str, kind: str, recipe: dict[str, Any]
+) -> Iterator[tuple[ArtifactWriter, str]]:
+    """`write_artifact`, with a work folder. After a failure it stays if it holds a checkpoint."""
+    work = files.absolute(f"{out}/{WORK}")
+    with write_artifact(out, kind, recipe) as writer:
+        try:
+            yield writer, work
+        finally:
+            if not is_artifact(f"{work}/{CHECKPOINT}"):
+                remove_folder(work)
+    remove_folder(work)
+
+
+def remove_folder(folder: str) -> None:
+    fs, path = files.locate(folder)
+    fs.invalidate_cache()
+    with suppress(FileNotFoundError):
+        fs.rm(path, recursive=True)

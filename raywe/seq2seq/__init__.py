@@ -1,0 +1,1 @@
+"""Sentence translators: three networks, one beam search, and their training."""

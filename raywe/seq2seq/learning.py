@@ -1,0 +1,108 @@
+"""One worker's part in training a translator."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from raywe.config.seq2seq import Seq2SeqSettings
+from raywe.seq2seq.architectures import build_network
+from raywe.seq2seq.languages import Languages
+from raywe.seq2seq.network import Network
+from raywe.seq2seq.pairs import PairStream, PoolReader, to_batches
+from raywe.seq2seq.recurrent import PlainLstm
+from raywe.seq2seq.translator import Translator
+from raywe.storage.artifact import Artifact
+from raywe.text.batching import BatchSize
+from raywe.training.checkpoint import Checkpoints, Report
+from raywe.training.loop import Task, Trainer
+from raywe.training.losses import consistent_cross_entropy, cross_entropy, log_likelihoods
+from raywe.training.team import Team
+from raywe.training.tuning import tuned
+
+_BATCH_TOKENS = {"cpu": 1024, "cuda": 4096}
+
+
+class Rows(NamedTuple):
+    """Some rows of an embedding table."""
+
+    numbers: np.ndarray
+    values: np.ndarray
+
+
+def translation_loss(
+    network: Network, settings: Seq2SeqSettings, source: Tensor, target: Tensor
+) -> Tensor:
+    """Summed over the target tokens. In validation, the plain negative log-likelihood."""
+    weight, smoothing = network.output_weight, settings.label_smoothing
+    wanted = target.flatten().to(weight.device)
+    if network.training and settings.consistency:
+        twice = network(source.repeat(2, 1), target.repeat(2, 1)).reshape(2, len(wanted), -1)
+        return consistent_cross_entropy(twice, weight, wanted, smoothing, settings.consistency)
+    states = network(source, target).flatten(0, 1)
+    if network.training:
+        return cross_entropy(states, weight, wanted, smoothing)
+    return -log_likelihoods(states, weight, wanted).sum()
+
+
+@dataclass(frozen=True)
+class Plan:
+    """All that a worker needs, small enough to send to it."""
+
+    settings: Seq2SeqSettings
+    pairs: str
+    """Where `write_pairs` has put the data."""
+    threads: int
+    checkpoints: Checkpoints | None = None
+    first_rows: tuple[Rows | None, Rows | None] = (None, None)
+    """Source and target embeddings to start from."""
+
+    def __call__(
+        self,
+        device: torch.device,
+        team: Team,
+        observe: Callable[[Report], None],
+        read_pools: PoolReader = map,
+    ) -> Translator:
+        """Train on `device`, together with the rest of `team`."""
+        settings, pairs = self.settings, Artifact(self.pairs)
+        languages = Languages.read(pairs)
+        size = BatchSize(
+            settings.batch_tokens or _BATCH_TOKENS[device.type],
+            settings.batch_sentences,
+            few_shapes=device.type == "cuda",
+        )
+        with tuned(self.threads):
+            network = self._network(languages, device)
+            task = Task(
+                network,
+                functools.partial(translation_loss, network, settings),
+                PairStream(pairs, size, settings.seed, team.rank, team.size, read_pools),
+                pairs.meta["pairs"],
+                list(to_batches(pairs.table("valid"), BatchSize(2 * size.tokens))),
+                pairs.meta["seconds"],
+            )
+            summary = Trainer(task, settings, team, self.checkpoints).run(observe)
+        summary |= {
+            "pairs": task.examples,
+            "parameters": sum(parameter.numel() for parameter in network.parameters()),
+            "batch": f"{size.sequences} pairs" if size.sequences else f"{size.tokens} tokens",
+        }
+        return Translator([network], [settings.resolved()], languages, summary)
+
+    def _network(self, languages: Languages, device: torch.device) -> Network:
+        torch.default_generator.manual_seed(self.settings.seed)
+        network = build_network(self.settings, *languages.sizes)
+        tables = network.source_embedding.weight.data, network.target_embedding.weight.data
+        for table, rows in zip(tables, self.first_rows, strict=True):
+            if rows:  # As long as the random rows, for which the rest of the network is scaled.
+                length = table.norm(dim=1).mean()
+                table[rows.numbers] = torch.from_numpy(rows.values).float() * length
+        if self.settings.layer_devices and isinstance(network, PlainLstm):
+            network.spread(self.settings.layer_devices)
+            return network
+        return network.to(device)

@@ -1,0 +1,214 @@
+"""`Translator`: one or more trained networks with their tokenizers. Plain text in and out."""
+
+import copy
+import os
+from collections.abc import Coroutine, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, NamedTuple, TypeVar, overload
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from raywe.config.seq2seq import Architecture, SearchSettings
+from raywe.errors import InputError
+from raywe.hardware import resolve_device
+from raywe.seq2seq.architectures import build_network, load_weights, weights_to_bytes
+from raywe.seq2seq.languages import Languages
+from raywe.seq2seq.network import Network
+from raywe.seq2seq.search import beam_search, log_probabilities
+from raywe.storage.artifact import Artifact, ArtifactWriter, write_artifact
+from raywe.text.batching import BatchSize, Sequences
+from raywe.text.sentence_codes import PAD, START, UNKNOWN
+from raywe.text.sentences import translate_by_sentence
+from raywe.training.tuning import keep_freed_memory
+
+KIND = "seq2seq"
+MAX_TOKENS = 4096
+"""For a sentence that is taken whole, as by `search` and `score`."""
+
+_SENTENCES_AT_ONCE = {"cpu": 64, "cuda": 1024}
+
+Device = Literal["auto", "cpu", "cuda"]
+T = TypeVar("T")
+
+
+class Hypothesis(NamedTuple):
+    text: str
+    score: float
+    """The log-probability, over the number of tokens to the power `length_penalty`."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Translator:
+    """`settings`, wherever a method takes them, are those of `SearchSettings`."""
+
+    networks: Sequence[Network]
+    """Several make an ensemble."""
+    shapes: Sequence[Architecture]
+    languages: Languages
+    summary: dict[str, Any] = field(default_factory=dict)
+    """Figures from training, such as the validation loss."""
+
+    def __post_init__(self) -> None:
+        keep_freed_memory()
+        for network in self.networks:
+            network.eval()
+
+    def __repr__(self) -> str:
+        kinds = " + ".join(shape.arch for shape in self.shapes)
+        return f"<Translator: {self.source_lang} to {self.target_lang}, {kinds}>"
+
+    @property
+    def source_lang(self) -> str:
+        return self.languages.source_lang
+
+    @property
+    def target_lang(self) -> str:
+        return self.languages.target_lang
+
+    @property
+    def device(self) -> torch.device:
+        return self.networks[0].source_embedding.weight.device
+
+    @overload
+    def translate(self, text: str, **settings: Any) -> str: ...
+    @overload
+    def translate(self, text: list[str], **settings: Any) -> list[str]: ...
+    def translate(self, text: str | list[str], **settings: Any) -> str | list[str]:
+        """The best translation of a text of any length, or of each in a list."""
+        ranked = self.nbest([text] if isinstance(text, str) else text, 1, **settings)
+        return ranked[0][0] if isinstance(text, str) else [best for best, *_ in ranked]
+
+    def nbest(self, texts: Sequence[str], top: int, **settings: Any) -> list[list[str]]:
+        """Up to `top` translations of each text, best first; the beam is widened to `top`.
+
+        Texts are split into sentences. Layout, addresses, numbers and unknown symbols are kept.
+        """
+        search = SearchSettings.parse(settings)
+        search = search.replace(beam=max(search.beam, top))
+
+        async def decode(sentences: list[str]) -> list[list[str]]:
+            return [[one.text for one in ranked] for ranked in self._search(sentences, search)]
+
+        ranked = _result_of(translate_by_sentence(decode, list(texts), self.languages.abilities))
+        return [translations[:top] for translations in ranked]
+
+    def search(self, sentences: Sequence[str], **settings: Any) -> list[list[Hypothesis]]:
+        """The beam's distinct translations of each sentence, taken whole, with their scores."""
+        return self._search(sentences, SearchSettings.parse(settings))
+
+    def score(self, sources: Sequence[str], targets: Sequence[str]) -> list[tuple[float, int]]:
+        """Each target's log-probability given its source, and its length in tokens."""
+        if len(sources) != len(targets):
+            raise InputError(f"there are {len(sources)} sources and {len(targets)} targets")
+        sides = self._encoded(sources, "source"), self._encoded(targets, "target")
+        scores = np.zeros(len(sources))
+        for rows, tensors in self._batches(sides):
+            scores[rows] = log_probabilities(self.networks, *tensors).cpu()
+        return list(zip(scores.tolist(), sides[1].lengths.tolist(), strict=True))
+
+    @torch.inference_mode()
+    def sentence_vectors(self, sentences: Sequence[str]) -> np.ndarray:
+        """(sentences, values): the plain LSTM's last state, or the mean of the encoder's."""
+        vectors: dict[int, Tensor] = {}
+        for rows, (source,) in self._batches([self._encoded(sentences, "source")]):
+            parts = [network.sentence_vectors(source).cpu() for network in self.networks]
+            vectors.update(zip(rows.tolist(), torch.cat(parts, dim=1), strict=True))
+        return np.array([vectors[row].numpy() for row in range(len(sentences))])
+
+    def to(self, device: Device) -> "Translator":
+        """A copy that computes on `device`."""
+        name = resolve_device(device)
+        return replace(self, networks=[copy.deepcopy(one).to(name) for one in self.networks])
+
+    @classmethod
+    def ensemble(cls, members: Sequence["Translator"]) -> "Translator":
+        """One translator that averages the members' probabilities, on the first one's device."""
+        first, *others = members
+        for number, other in enumerate(others, 2):
+            pairs = [f"{one.source_lang} to {one.target_lang}" for one in (first, other)]
+            if pairs[0] != pairs[1]:
+                raise InputError(f"model 1 translates {pairs[0]}, and model {number} {pairs[1]}")
+            ours, theirs = first.languages, other.languages
+            if (ours.source.tokens, ours.target.tokens) != (
+                theirs.source.tokens,
+                theirs.target.tokens,
+            ):
+                raise InputError(
+                    f"model {number} has other tokens than model 1; train an ensemble's members "
+                    "on the same text with the same tokens and vocab_size"
+                )
+        if not others:
+            return first
+        networks = [
+            network if one.device == first.device else copy.deepcopy(network).to(first.device)
+            for one in members
+            for network in one.networks
+        ]
+        return cls(networks, [shape for one in members for shape in one.shapes], first.languages)
+
+    def save(self, location: str | os.PathLike[str]) -> None:
+        with write_artifact(location, KIND) as writer:
+            self.write(writer)
+
+    def write(self, writer: ArtifactWriter) -> None:
+        self.languages.write(writer)
+        writer.meta["networks"] = [shape.resolved().model_dump() for shape in self.shapes]
+        writer.meta["summary"] = self.summary
+        for number, network in enumerate(self.networks):
+            with writer.open(f"weights-{number}.safetensors") as file:
+                file.write(weights_to_bytes(network))
+
+    @classmethod
+    def read(cls, artifact: Artifact, device: Device = "auto") -> "Translator":
+        languages = Languages.read(artifact)
+        shapes = [Architecture.parse(shape) for shape in artifact.meta["networks"]]
+        networks = [build_network(shape, *languages.sizes) for shape in shapes]
+        for number, network in enumerate(networks):
+            load_weights(network, artifact.local_path(f"weights-{number}.safetensors"))
+            network.to(resolve_device(device))
+        return cls(networks, shapes, languages, artifact.meta["summary"])
+
+    def _search(self, sentences: Sequence[str], search: SearchSettings) -> list[list[Hypothesis]]:
+        languages, results = self.languages, {}
+        banned = [PAD, START] + [UNKNOWN] * (languages.tokens == "pieces")
+        for rows, (source,) in self._batches([self._encoded(sentences, "source")], search):
+            limits = 3 * (source != PAD).sum(1) + 10
+            found = beam_search(
+                self.networks, source, limits, search.beam, search.length_penalty, banned
+            )
+            for row, ranked in zip(rows, found, strict=True):
+                unknown, texts = languages.source.unknown_words(sentences[row]), {}
+                for tokens, score in ranked:  # Different pieces can spell the same text.
+                    text = languages.target.decode(tokens, unknown)
+                    texts.setdefault(text, Hypothesis(text, score))
+                results[row] = list(texts.values())
+        return [results[row] for row in range(len(sentences))]
+
+    def _encoded(self, sentences: Sequence[str], side: Literal["source", "target"]) -> Sequences:
+        encoded = Sequences.from_lists(getattr(self.languages, side).encode(sentences))
+        if len(long := np.flatnonzero(encoded.lengths > MAX_TOKENS)):
+            raise InputError(
+                f"{side} sentence {long[0] + 1} is longer than the limit of {MAX_TOKENS:,} tokens"
+            )
+        return encoded
+
+    def _batches(
+        self, sides: Sequence[Sequences], search: SearchSettings | None = None
+    ) -> Iterator[tuple[np.ndarray, list[Tensor]]]:
+        """Rows of like length with their tensors. Long sentences and wide beams go in fewer."""
+        most = (search and search.batch_size) or _SENTENCES_AT_ONCE[self.device.type]
+        budget = 200 * _SENTENCES_AT_ONCE[self.device.type] // max(5, search.beam if search else 0)
+        for group in BatchSize(budget).group([side.lengths for side in sides]):
+            for rows in np.array_split(group, -(-len(group) // most)):
+                yield rows, [torch.from_numpy(side.padded(rows)).to(self.device) for side in sides]
+
+
+def _result_of(coroutine: Coroutine[Any, Any, T]) -> T:
+    """Run a coroutine that never waits. `asyncio.run` would fail in a notebook or a server."""
+    try:
+        coroutine.send(None)
+    except StopIteration as finished:
+        return finished.value
+    raise RuntimeError("the coroutine waited")

@@ -1,0 +1,104 @@
+"""A network's weights as flat float32 tensors, so that an update is a handful of operations."""
+
+import itertools
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from raywe.config.network import LoopSettings
+from raywe.training.team import Team
+
+_ALIGNMENT = 64
+"""Each parameter starts at a multiple of this many values, as fast matrix kernels need."""
+
+
+class Weights:
+    """Takes over a model's parameters: they become views of one tensor on each device.
+
+    In bfloat16 that tensor is a rounded copy, and updates are made to the float32 `masters`.
+    """
+
+    def __init__(self, model: nn.Module, dtype: torch.dtype, settings: LoopSettings) -> None:
+        self.parameters = sorted(model.parameters(), key=lambda p: str(p.device))
+        self._groups = [list(g) for _, g in itertools.groupby(self.parameters, lambda p: p.device)]
+        self.masters = [
+            torch.zeros(sum(map(_room, group)), device=group[0].device) for group in self._groups
+        ]
+        self.gradients = [torch.zeros_like(master) for master in self.masters]
+        for master, gradient in zip(self.masters, self.gradients, strict=True):
+            master.grad = gradient
+        self._gradient_views = self._views(self.gradients)
+        torch._foreach_copy_(self._views(self.masters), [p.data for p in self.parameters])
+        self._working = [master.to(dtype) for master in self.masters]
+        self._point_at(self._working)
+        self._clip = settings.clip
+        self._optimizer = _optimizer(self.masters, settings)
+
+    def add_gradient(self, loss: Tensor, first: bool) -> None:
+        """Add the gradient of `loss` to `gradients`; if `first`, replace them."""
+        found = torch.autograd.grad(loss, self.parameters, materialize_grads=True)
+        (torch._foreach_copy_ if first else torch._foreach_add_)(self._gradient_views, found)
+
+    def average_gradient(self, team: Team, count: float) -> None:
+        """Sum the ranks' gradients, divide by `count`, and clip."""
+        for gradient in self.gradients:
+            team.add_up(gradient)
+        home = self.gradients[0].device
+        norm = torch.stack([gradient.dot(gradient).to(home) for gradient in self.gradients])
+        scale = (self._clip * norm.sum().rsqrt()).clamp(max=1 / count)
+        for gradient in self.gradients:
+            gradient.mul_(scale.to(gradient.device))
+
+    def update(self, rate: float) -> None:
+        self._optimizer.param_groups[0]["lr"] = rate
+        self._optimizer.step()
+        self.load(self.masters)
+
+    def snapshot(self) -> list[Tensor]:
+        return [master.to("cpu", copy=True) for master in self.masters]
+
+    def load(self, snapshot: Sequence[Tensor]) -> None:
+        for master, working, values in zip(self.masters, self._working, snapshot, strict=True):
+            if values is not master:
+                master.copy_(values)
+            if working is not master:
+                working.copy_(master)
+
+    def optimizer_state(self) -> dict[str, Tensor]:
+        state = self._optimizer.state_dict()["state"]
+        return {f"{n}.{name}": tensor for n in state for name, tensor in state[n].items()}
+
+    def load_optimizer_state(self, tensors: dict[str, Tensor]) -> None:
+        state: dict[int, dict[str, Tensor]] = {}
+        for key, tensor in tensors.items():
+            number, name = key.split(".")
+            state.setdefault(int(number), {})[name] = tensor
+        self._optimizer.load_state_dict(self._optimizer.state_dict() | {"state": state})
+
+    def release(self) -> None:
+        """Give the model float32 parameters of its own again."""
+        for parameter, view in zip(self.parameters, self._views(self.masters), strict=True):
+            parameter.data = view.clone()
+
+    def _point_at(self, flats: list[Tensor]) -> None:
+        for parameter, view in zip(self.parameters, self._views(flats), strict=True):
+            parameter.data = view
+
+    def _views(self, flats: list[Tensor]) -> list[Tensor]:
+        return [
+            part[: parameter.numel()].view(parameter.shape)
+            for flat, group in zip(flats, self._groups, strict=True)
+            for part, parameter in zip(flat.split(list(map(_room, group))), group, strict=True)
+        ]
+
+
+def _room(parameter: Tensor) -> int:
+    return parameter.numel() + -parameter.numel() % _ALIGNMENT
+
+
+def _optimizer(masters: list[Tensor], settings: LoopSettings) -> torch.optim.Optimizer:
+    decay = settings.weight_decay
+    if settings.optimizer == "sgd":
+        return torch.optim.SGD(masters, settings.lr, weight_decay=decay, foreach=False)
+    return torch.optim.AdamW(masters, settings.lr, (0.9, 0.98), weight_decay=decay, fused=True)
