@@ -21,6 +21,12 @@ _BIAS_COLUMNS = 8
 warnings.filterwarnings("ignore", "RNN module weights are not part of single contiguous chunk")
 
 
+def _initialise(weight: Tensor) -> None:
+    """The paper's range of 0.08 at a width of 1,000, and the same gain at any other."""
+    bound = 0.08 * (1000 / weight.shape[1]) ** 0.5
+    nn.init.uniform_(weight, -bound, bound)
+
+
 class Layer(nn.Module):
     """An LSTM layer that padding in front of a sentence does not disturb.
 
@@ -36,7 +42,7 @@ class Layer(nn.Module):
         )
         with torch.no_grad():
             for name, weight in self.lstm.named_parameters():
-                weight.uniform_(-0.08, 0.08)
+                _initialise(weight)
                 if "_ih_" in name:
                     weight[size : 2 * size, dim] = 1  # Forget gates start mostly open.
 
@@ -67,7 +73,7 @@ class PlainLstm(Network):
         self.output = nn.Linear(dim, target_size, bias=False)
         self.dropout = Dropout()
         for table in (self.source_embedding, self.target_embedding, self.output):
-            nn.init.uniform_(table.weight, -0.08, 0.08)
+            _initialise(table.weight)
 
     @property
     def output_weight(self) -> Tensor:
