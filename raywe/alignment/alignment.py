@@ -37,6 +37,8 @@ class Alignment:
     verdict: Verdict = "aligned"
     criterion: float = 0.0
     """Mean cosine of the 10,000 most frequent source words with their CSLS translations."""
+    reliability: float = 1.0
+    """The share of frequent words on which independent trials agree, or an estimate of it."""
     retrieval: Retrieval = "csls"
     summary: dict[str, Any] = field(default_factory=dict)
     """How it was found: the method, the trials and the evidence for the verdict."""
@@ -59,7 +61,11 @@ class Alignment:
         vectors, found = self.source.lookup(words)
         rows = [self.source.find(word) for word, known in zip(words, found, strict=True) if known]
         own_rows = np.array([-1 if row is None else row for row in rows], np.int64)
-        return self.retriever.rank(vectors[found], own_rows, top), found
+        return self.retriever.rank(vectors[found], own_rows, top, self.reliability), found
+
+    def rank_rows(self, rows: np.ndarray, top: int = 1) -> Ranking:
+        """The best target rows for rows of the source."""
+        return self.retriever.rank(self.source.matrix[rows], rows, top, self.reliability)
 
     def candidates(self, words: Sequence[str], top: int = 1) -> list[list[Candidate]]:
         """Each word's `top` translations, best first; none for a word that has no vector."""
@@ -126,7 +132,15 @@ class Alignment:
         return cls(source, target, stored=stored, **{name: artifact.meta[name] for name in _META})
 
 
-_META = ("source_lang", "target_lang", "verdict", "criterion", "retrieval", "summary")
+_META = (
+    "source_lang",
+    "target_lang",
+    "verdict",
+    "criterion",
+    "reliability",
+    "retrieval",
+    "summary",
+)
 
 
 def _read_side(artifact: Artifact, name: str) -> Vectors:

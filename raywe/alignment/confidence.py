@@ -2,19 +2,26 @@
 
 import numpy as np
 
-WEIGHTS = np.array([-1.0, 0.0, 8.0, 4.0, 0.0, 0.0, 0.0, 0.0], np.float32)
+WEIGHTS = np.array([0.73, -1.97, 9.0, 4.04, 2.61, -0.15, -0.59, -0.73, 0.87], np.float32)
 """Fitted by benchmarks/alignment_confidence.py, on training dictionaries only."""
 
 
 def features(
-    cosines: np.ndarray, csls: np.ndarray, source_rows: np.ndarray, target_rows: np.ndarray
+    cosines: np.ndarray,
+    csls: np.ndarray,
+    source_rows: np.ndarray,
+    target_rows: np.ndarray,
+    reliability: float,
 ) -> np.ndarray:
-    """(words, top, features) from arrays that are (words, top); `source_rows` is (words,)."""
+    """(words, top, features) from arrays that are (words, top); `source_rows` is (words,).
+
+    A wrong map's neighbours look as close as a right one's, so the alignment's own `reliability`
+    is a feature too.
+    """
     leaders = csls[:, :2]  # Only these two, so that a figure does not depend on `top`.
     lead = csls - leaders.max(axis=1, keepdims=True)
     lead[:, 0] = leaders[:, 0] - leaders[:, -1]
-    source_rarity = np.log1p(source_rows / 1000)[:, None]
-    target_rarity = np.log1p(target_rows / 1000)
+    source_rarity, target_rarity = _rarity(source_rows)[:, None], _rarity(target_rows)
     columns = (
         1.0,
         cosines,
@@ -24,12 +31,23 @@ def features(
         np.log1p(np.arange(csls.shape[1])),
         source_rarity,
         np.abs(target_rarity - source_rarity),
+        np.log(reliability + 0.01),
     )
     return np.stack(np.broadcast_arrays(*columns), axis=-1, dtype=np.float32)
 
 
 def confidence(
-    cosines: np.ndarray, csls: np.ndarray, source_rows: np.ndarray, target_rows: np.ndarray
+    cosines: np.ndarray,
+    csls: np.ndarray,
+    source_rows: np.ndarray,
+    target_rows: np.ndarray,
+    reliability: float,
 ) -> np.ndarray:
     """The chance that each candidate is in a dictionary, (words, top)."""
-    return 1 / (1 + np.exp(-features(cosines, csls, source_rows, target_rows) @ WEIGHTS))
+    return 1 / (
+        1 + np.exp(-features(cosines, csls, source_rows, target_rows, reliability) @ WEIGHTS)
+    )
+
+
+def _rarity(rows: np.ndarray) -> np.ndarray:
+    return np.log1p(rows / 1000)

@@ -2,21 +2,22 @@
 
 import numpy as np
 
-from raywe.alignment.mappings import rotation
+from raywe.alignment.mappings import reweighted
 from raywe.alignment.spaces import Maps, Pairs, Spaces
 from raywe.vectors.neighbours import CSLS_NEIGHBOURS, top_k
 
 WORDS = 20_000
 """Neighbours are sought among this many frequent words."""
-STEPS = 10
-FIRST_RATE = 10.0
+STEPS, FIRST_RATE = 6, 3.0
+"""Few and short: with thousands of pairs, longer training fits them at the cost of other words."""
 
 
 def rcsls(spaces: Spaces, pairs: Pairs) -> Maps:
-    """Descend from the Procrustes map, unconstrained, halving the rate when a step fails."""
-    source, target = spaces.paired(pairs)
-    frequent = spaces.head(WORDS)
-    matrix, rate = rotation(source.T @ target), FIRST_RATE
+    """Descend from the re-weighted maps, unconstrained, halving the rate when a step fails."""
+    start = reweighted(*spaces.paired(pairs))
+    source, target = Spaces(*spaces.paired(pairs)).mapped(start).sides
+    frequent = spaces.head(WORDS).mapped(start)
+    matrix, rate = np.eye(spaces.dim, dtype=np.float32), FIRST_RATE
     loss, gradient = loss_and_gradient(matrix, source, target, frequent)
     for _ in range(STEPS):
         moved = matrix - rate * gradient
@@ -25,7 +26,7 @@ def rcsls(spaces: Spaces, pairs: Pairs) -> Maps:
             matrix, loss, gradient = moved, new_loss, new_gradient
         else:
             rate /= 2
-    return Maps(matrix, np.eye(target.shape[1], dtype=np.float32))
+    return Maps(start.source @ matrix, start.target)
 
 
 def loss_and_gradient(

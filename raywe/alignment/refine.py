@@ -1,4 +1,4 @@
-"""Refinement: induce a dictionary under the current maps, fit new maps to it, and repeat."""
+"""Refinement: induce a dictionary under the pairs maps, fit new maps to it, and repeat."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -8,7 +8,7 @@ import numpy as np
 from raywe.alignment.mappings import least_squares, procrustes, reweighted
 from raywe.alignment.rcsls import rcsls
 from raywe.alignment.spaces import Maps, Matches, Pairs, Spaces
-from raywe.config.align import AlignSettings, MappingKind
+from raywe.config.align import MappingKind
 
 FIRST_WORDS = 4000
 _FITS = {"reweighted": reweighted, "least-squares": least_squares}
@@ -41,17 +41,16 @@ def fit(spaces: Spaces, pairs: Pairs, kind: MappingKind) -> Maps:
 def polish(
     spaces: Spaces,
     pairs: Pairs,
-    settings: AlignSettings,
+    kind: MappingKind,
+    rounds: int,
+    words: int,
     known: Pairs | None = None,
 ) -> Maps:
-    """The final maps, refined over a growing vocabulary. `known` pairs stay in every round."""
-    words = settings.refine_words
-    # RCSLS is too slow to fit in every round.
-    kind: MappingKind = "procrustes" if settings.mapping == "rcsls" else settings.mapping
-    for size in np.geomspace(words, min(FIRST_WORDS, words), settings.refine_rounds)[::-1]:
-        maps = fit(spaces, pairs, kind)
-        matches = spaces.head(round(size)).mapped(maps).matches()
+    """The final maps, refined over a vocabulary that grows to `words`. `known` pairs stay."""
+    inner: MappingKind = "reweighted" if kind == "rcsls" else kind  # RCSLS is too slow to repeat.
+    for size in np.geomspace(words, min(FIRST_WORDS, words), rounds)[::-1]:
+        matches = spaces.head(round(size)).mapped(fit(spaces, pairs, inner)).matches()
         # Re-weighting learns which directions to trust from the doubtful pairs too.
-        pairs = matches.union() if kind == "reweighted" else matches.mutual()
+        pairs = matches.union() if inner == "reweighted" else matches.mutual()
         pairs = pairs.join(known) if known else pairs
-    return fit(spaces, pairs, settings.mapping)
+    return fit(spaces, pairs, kind)

@@ -57,7 +57,7 @@ class Retriever:
     def reverse(self) -> "Retriever":
         return Retriever(self.target, self.source, self.retrieval)
 
-    def rank(self, vectors: np.ndarray, rows: np.ndarray, top: int) -> Ranking:
+    def rank(self, vectors: np.ndarray, rows: np.ndarray, top: int, reliability: float) -> Ranking:
         """The best targets for `vectors`, which are the source's `rows`; -1 for an unseen word."""
         margins, found = self._search(vectors, rows, max(top, 2))  # Confidence needs a runner-up.
         own_radii = self.source.radii[rows]
@@ -66,7 +66,7 @@ class Retriever:
         csls = 2 * cosines - own_radii[:, None] - self.target.radii[found]
         scores = {"csls": csls, "nearest": cosines, "inverted-softmax": SOFTMAX_BETA * margins}
         ranks = np.where(rows < 0, len(self.source.matrix), rows)
-        chances = confidence(cosines, csls, ranks, found)
+        chances = confidence(cosines, csls, ranks, found, reliability)
         return Ranking(found[:, :top], scores[self.retrieval][:, :top], chances[:, :top])
 
     def _search(self, vectors: np.ndarray, rows: np.ndarray, top: int) -> Neighbours:

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from raywe.alignment.alignment import Alignment
-from raywe.alignment.mappings import reweighted
+from raywe.alignment.held_out import HeldOut
 from raywe.alignment.projection import Projection, fit_means, normalize
-from raywe.alignment.refine import polish
+from raywe.alignment.refine import fit, polish
 from raywe.alignment.retrieval import build_retriever
 from raywe.alignment.search import Search
 from raywe.alignment.spaces import Pairs, Spaces
@@ -18,7 +18,6 @@ from raywe.alignment.verdict import Judgement, best_of, judge_held_out, judge_tr
 from raywe.config.align import AlignSettings
 from raywe.errors import InputError
 from raywe.progress import progress_bar
-from raywe.vectors.neighbours import csls_top_k, radii
 from raywe.vectors.vectors import Vectors
 
 log = logging.getLogger(__name__)
@@ -26,7 +25,8 @@ log = logging.getLogger(__name__)
 MEAN_WORDS = 20_000
 """Centring looks at this many words: a long tail of barely trained vectors would skew it."""
 WORKING_WORDS = 200_000
-HELD_OUT_SHARE, MAX_HELD_OUT = 0.2, 1000
+REFINE_ROUNDS = 5
+HELD_OUT_NOISE = 0.05
 MIN_IDENTICAL = 5
 
 
@@ -37,6 +37,8 @@ class Finding:
     pairs: Pairs
     judgement: Judgement
     outcomes: list[Outcome] = field(default_factory=list)
+    rounds: int = REFINE_ROUNDS
+    """Of the final refinement, unless the settings say otherwise."""
 
 
 def solve(
@@ -59,7 +61,11 @@ def solve(
 
     known = seeds if settings.method == "supervised" else None
     finding = _supervise(spaces, known, settings, search) if known else search()
-    maps = polish(spaces, finding.pairs, settings, known)
+    if settings.refine is not None:
+        finding.rounds = settings.refine
+    maps = polish(
+        spaces, finding.pairs, settings.mapping, finding.rounds, settings.refine_words, known
+    )
     criterion = spaces.head(CRITERION_WORDS).mapped(maps).criterion()
     source, target = map(Projection.apply, map(Projection, means, maps), (source, target))
     alignment = Alignment(
@@ -67,6 +73,7 @@ def solve(
         target,
         verdict=finding.judgement.verdict,
         criterion=criterion,
+        reliability=finding.judgement.reliability,
         retrieval=settings.retrieval,
         summary=_summary(finding, settings),
         stored=build_retriever(source.matrix, target.matrix, settings.retrieval, device),
@@ -100,29 +107,19 @@ def _supervise(
     spaces: Spaces, known: Pairs, settings: AlignSettings, search: Callable[[], Finding]
 ) -> Finding:
     """The dictionary itself, or what trials grow from it if it is too small to stand alone."""
-    judgement = _check_held_out(spaces, known, np.random.default_rng(settings.seed))
-    if not judgement.settled and settings.refine_rounds:
-        grown = search()
-        if grown.judgement.verdict == "aligned":
-            return grown
-    return Finding(known, judgement)
-
-
-def _check_held_out(spaces: Spaces, known: Pairs, random: np.random.Generator) -> Judgement:
-    words = np.unique(known.source)
-    count = min(int(HELD_OUT_SHARE * len(words)), MAX_HELD_OUT)
-    held = random.choice(words, count, replace=False)
-    is_held = np.isin(known.source, held)
-    shared = spaces.mapped(reweighted(*spaces.paired(known.where(~is_held))))
-    # The held-out words' translations compete with the frequent words.
-    frequent = np.arange(min(CRITERION_WORDS, len(shared.target)))
-    candidates = np.union1d(frequent, known.target[is_held])
-    keys = shared.target[candidates]
-    key_radii = radii(keys, shared.source[:CRITERION_WORDS], device=spaces.device)
-    guesses = csls_top_k(shared.source[held], keys, 1, key_radii, device=spaces.device).rows[:, 0]
-    gold = set(zip(*known.where(is_held), strict=True))
-    hits = len(gold.intersection(zip(held, candidates[guesses], strict=True)))
-    return judge_held_out(hits, count, len(candidates))
+    check = HeldOut.split(spaces, known, settings.seed)
+    hits = check.hits(fit(spaces, check.rest, "reweighted"))
+    finding = Finding(known, judge_held_out(hits, len(check.words), len(check.candidates)))
+    if settings.refine == 0 or (settings.refine is None and settings.mapping != "reweighted"):
+        finding.rounds = 0
+    elif not finding.judgement.settled and (grown := search()).judgement.verdict == "aligned":
+        return grown
+    elif settings.refine is None:
+        # Between corpora on different topics, induced pairs are mostly wrong and do harm.
+        refined = polish(spaces, check.rest, "reweighted", 2, CRITERION_WORDS, known=check.rest)
+        helps = finding.judgement.settled and check.hits(refined) >= (1 - HELD_OUT_NOISE) * hits
+        finding.rounds = REFINE_ROUNDS if helps else 0
+    return finding
 
 
 def _summary(finding: Finding, settings: AlignSettings) -> dict[str, object]:
@@ -138,6 +135,7 @@ def _summary(finding: Finding, settings: AlignSettings) -> dict[str, object]:
     return {
         "method": settings.method,
         "mapping": settings.mapping,
+        "refine": finding.rounds,
         "reason": finding.judgement.reason,
         "null": best and best.null,
         "trials": trials,

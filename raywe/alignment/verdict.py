@@ -13,14 +13,18 @@ from raywe.config.align import Verdict
 
 CLEAR, SETTLED, STRONG = 0.15, 0.2, 0.5
 """The agreement that confirms a trial; that ends a search, from two others; and from one."""
-CLEAR_GAIN, LONE_GAIN = 0.03, 0.04
-"""The gain over the null that a confirmed trial needs, and that keeps a lone one from failing."""
+CLEAR_GAIN, FAINT_GAIN, LONE_GAIN = 0.03, 0.025, 0.04
+"""The gain that a confirmed trial needs; that spares a half-confirmed one; and a lone one."""
 CLEAR_HELD_OUT = 0.05
+AGREEMENT_PER_GAIN, AGREEMENT_PER_HELD_OUT = 4.0, 1.5
+"""Rough ratios, from pairs on which both sides of each were measured."""
 
 
 class Judgement(NamedTuple):
     verdict: Verdict
     reason: str
+    reliability: float
+    """Agreement between trials. Where there is none, it is estimated from what there is."""
     settled: bool = True
     """Whether more trials are unlikely to change the answer."""
 
@@ -42,16 +46,20 @@ def judge_trials(outcomes: Sequence[Outcome]) -> Judgement:
         else f"the only trial gains {best.gain:.1%} on a random start, and none can confirm it"
     )
     if best.gain >= CLEAR_GAIN and first >= CLEAR:
-        return Judgement("aligned", reason, settled=first >= STRONG or second >= SETTLED)
-    is_hopeful = best.gain >= LONE_GAIN or (first >= SAME and best.gain >= CLEAR_GAIN / 2)
-    return Judgement("doubtful" if is_hopeful else "failed", reason, settled=False)
+        return Judgement("aligned", reason, first, settled=first >= STRONG or second >= SETTLED)
+    if best.gain >= LONE_GAIN or (first >= SAME and best.gain >= FAINT_GAIN):
+        return Judgement("doubtful", reason, min(AGREEMENT_PER_GAIN * best.gain, 1), settled=False)
+    return Judgement("failed", reason, 0.0, settled=False)
 
 
 def judge_held_out(hits: int, words: int, candidates: int) -> Judgement:
     """The verdict on a supervised map that translated `hits` of `words` unseen words rightly."""
     reason = f"{hits:,} of {words:,} words held out of the dictionary are translated rightly"
+    reliability = min(AGREEMENT_PER_HELD_OUT * hits / max(words, 1), 1)
     beats_chance = hits >= 3 + 10 * words / candidates
     if beats_chance and hits >= CLEAR_HELD_OUT * words:
-        return Judgement("aligned", reason)
+        return Judgement("aligned", reason, reliability)
     too_few_to_tell = CLEAR_HELD_OUT * words < 3
-    return Judgement("doubtful" if beats_chance or too_few_to_tell else "failed", reason, False)
+    return Judgement(
+        "doubtful" if beats_chance or too_few_to_tell else "failed", reason, reliability, False
+    )

@@ -132,8 +132,8 @@ class AlignSettings(TrainingSettings):
     mapping: MappingKind = "reweighted"
     """The final map: whitened and re-weighted, orthogonal, least squares, or trained for CSLS."""
     refine: int | None = Field(None, ge=0, le=1000)
-    """Rounds of inducing a dictionary and fitting the final map to it. By default 5, but none for
-    a supervised run with another --mapping than reweighted."""
+    """Rounds of inducing a dictionary and fitting the final map to it. By default 5; a supervised
+    run takes them only with the reweighted map, and only if they help on held-out words."""
     refine_words: int = Field(20_000, ge=10)
     """Most frequent words that the last of those rounds pairs up."""
     limit: int | None = Field(None, ge=10)
@@ -186,12 +186,6 @@ class AlignSettings(TrainingSettings):
             if getattr(given, key) == getattr(default, key)
         }
         return built_in | _within(section, self.search)
-
-    @property
-    def refine_rounds(self) -> int:
-        if self.refine is not None:
-            return self.refine
-        return 0 if self.method == "supervised" and self.mapping != "reweighted" else 5
 
 
 def _within(section: str, dotted: Mapping[str, Any]) -> dict[str, Any]:

@@ -134,7 +134,7 @@ def _spaces(alignment: Alignment, source: Vectors, target: Vectors) -> str:
     """Frequent words joined to their translations, in the plane of both languages' vectors."""
     count = min(len(source), 10 * PLOTTED_WORDS)
     rows = np.unique(np.linspace(0, count - 1, PLOTTED_WORDS).astype(int))
-    partners = alignment.retriever.rank(alignment.source.matrix[rows], rows, 1).rows[:, 0]
+    partners = alignment.rank_rows(rows).rows[:, 0]
     labels = [source.words[row] for row in rows] + [target.words[row] for row in partners]
     figure = Figure(figsize=(11, 5.5), layout="constrained")
     stages = {"before": (source, target), "after": (alignment.source, alignment.target)}

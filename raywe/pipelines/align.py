@@ -73,7 +73,7 @@ def _run(job: AlignJob, recipe: dict[str, Any] | None, loaded: dict[str, Vectors
         check_writable(job.out, "alignment")
     languages = _languages(job)
     dictionary, test = (
-        read_dictionary(location, job.encoding) if location else []
+        read_dictionary(location, job.encoding, languages) if location else []
         for location in (job.dictionary, job.test_dictionary)
     )
     source, target = (_vectors(job, name, loaded.get(name)) for name in ("source", "target"))

@@ -62,7 +62,7 @@ def _tabulate(alignment: Alignment, settings: LexiconSettings) -> pa.Table:
     parts = []
     for start in range(0, len(source), BATCH):
         rows = np.arange(start, min(start + BATCH, len(source)))
-        ranking = alignment.retriever.rank(source.matrix[rows], rows, settings.top)
+        ranking = alignment.rank_rows(rows, settings.top)
         columns = {
             "source": words.take(rows.repeat(ranking.rows.shape[1])),
             "target": targets.take(ranking.rows.ravel()),
