@@ -20,6 +20,7 @@ from pathlib import Path
 
 import numpy as np
 import psutil
+from starlette.responses import Response
 
 import raywe
 from raywe.alignment.retrieval import TABLE_WIDTH, Retriever, Side
@@ -62,6 +63,8 @@ async def exchange(connection, request):
     reader, writer = connection
     writer.write(request)
     head = (await reader.readuntil(b"\r\n\r\n")).lower()
+    if b"chunked" in head:  # Only Serve's own error messages are.
+        return int(head[9:12]), await reader.readuntil(b"0\r\n\r\n")
     length = head.partition(b"content-length:")[2].partition(b"\r")[0]
     return int(head[9:12]), await reader.readexactly(int(length or 0))
 
@@ -104,14 +107,16 @@ def compare(port, loads, rounds, seconds):
 def time_words(port, alignment, rounds, seconds):
     from ray import serve
 
+    from raywe.distributed.serve_app import QUIET
+
     @serve.deployment(
         max_ongoing_requests=8192,
         ray_actor_options={"num_cpus": 0},
-        logging_config={"enable_access_log": False},
+        logging_config=QUIET,
     )
     class Empty:
         async def __call__(self):
-            return "ok"
+            return Response(b"ok")
 
     serve.run(Empty.bind(), name="empty", route_prefix="/empty")
     pair = {"source": alignment.source_lang, "target": alignment.target_lang}

@@ -2,17 +2,18 @@
 
 import ipaddress
 import os
-from typing import Self
+from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from raywe.config.base import Job, Locations, Settings
+from raywe.config.base import Job, Locations
+from raywe.config.seq2seq import SearchSettings
 from raywe.errors import InputError
 
 API_KEY_VARIABLE = "RAYWE_API_KEY"
 
 
-class ServeSettings(Settings):
+class ServeSettings(SearchSettings):
     """Where the endpoint listens, who may call it, and how much it takes on."""
 
     host: str = Field("127.0.0.1", min_length=1)
@@ -39,6 +40,8 @@ class ServeSettings(Settings):
     """Replicas that each deployment may grow to. By default half the cores, or 8 on a cluster."""
     reload_seconds: float = Field(2, ge=0)
     """How often to look for a new version of each model; 0 never looks."""
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    """seq2seq: where to compute; auto takes a GPU when there is one."""
 
     @model_validator(mode="after")
     def _check_replicas(self) -> Self:

@@ -1,17 +1,22 @@
 """Settings of `raywe translate`."""
 
+from typing import Literal
+
 from pydantic import Field
 
-from raywe.config.base import Encoding, Job, Locations, Settings
+from raywe.config.base import Encoding, Job, Locations
+from raywe.config.seq2seq import SearchSettings
 
 
-class TranslateSettings(Settings):
+class TranslateSettings(SearchSettings):
     """How to translate."""
 
     top: int = Field(1, ge=1, le=100)
     """Translations for each line, best first, separated by tabs."""
     reverse: bool = False
     """Translate from an alignment's target language into its source language."""
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    """seq2seq: where to compute; auto takes a GPU when there is one."""
 
 
 class TranslateJob(TranslateSettings, Job):

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from raywe.distributed.growth import grow_for, living_nodes
 from raywe.distributed.runtime import is_private
 from raywe.errors import InputError
 from raywe.storage import files
@@ -22,18 +23,13 @@ class Share(NamedTuple):
 
 
 def node_groups() -> list[tuple[dict[str, float], int]]:
-    """The resources of each kind of node and how many there are, or may be if the cluster grows."""
-    groups = ray._private.state.state.get_cluster_config()
-    if groups and groups.node_group_configs:
-        return [
-            (dict(g.resources), 10_000 if g.max_count < 0 else g.max_count)
-            for g in groups.node_group_configs
-        ]
-    return [(node["Resources"], 1) for node in ray.nodes() if node["Alive"]]
+    """The resources of each kind of node that is up, and how many there are."""
+    return [(resources, 1) for resources in living_nodes()]
 
 
 def share_out(workers: int, device: str, threads: int | None = None) -> Share:
     """Divide the cluster among `workers`. With more workers than cores, they share cores."""
+    grow_for(workers, device, threads)
     groups = [(has, count) for has, count in node_groups() if has.get("CPU") and count]
     with_gpus = [(has, count) for has, count in groups if has.get("GPU")]
     if device == "cuda" and not with_gpus:

@@ -6,16 +6,17 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from unittest import mock
 
 import ray
 from ray import serve
 from ray.experimental import internal_kv
 from ray.serve.context import _get_global_client
+from ray.serve.exceptions import RayServeException
 
 from raywe.config.serve import ServeJob
 from raywe.distributed.runtime import is_private
-from raywe.distributed.serve_app import CLUSTER_MAX_REPLICAS, application, metrics_prefix
+from raywe.distributed.serve_app import Placement, anywhere, application, metrics_prefix
 from raywe.errors import InputError, RayweError
 from raywe.hardware import usable_cores
 from raywe.serving.ports import free_port
@@ -23,6 +24,13 @@ from raywe.storage import files
 
 START_SECONDS = 900
 """Long enough for an autoscaler to bring up a node."""
+
+# Serve's defaults, of 5 to 30 s, take a proxy on a busy machine for a dead one.
+_PATIENCE = {
+    "RAY_SERVE_PROXY_READY_CHECK_TIMEOUT_S": "120",
+    "RAY_SERVE_PROXY_HEALTH_CHECK_TIMEOUT_S": "60",
+    "RAY_SERVE_HAPROXY_STARTUP_TIMEOUT_S": "120",
+}
 
 
 @contextmanager
@@ -42,8 +50,8 @@ def deployed(job: ServeJob) -> Iterator[str]:
         name = f"raywe-{secrets.token_hex(3)}"
         stack.callback(internal_kv._internal_kv_del, metrics_prefix(name), del_by_prefix=True)
         stack.callback(serve.delete, name)
-        most = max(1, usable_cores() // 2) if is_private() else CLUSTER_MAX_REPLICAS
-        _run(application(job, _actor_options(job), most), name)
+        with _explained():
+            _run(application(job, _placement(job)), name)
         host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
         yield f"http://{f'[{host}]' if ':' in host else host}:{options.port}"
 
@@ -57,16 +65,30 @@ def running_serve(host: str, port: int) -> Iterator[None]:
         # HAProxy calls replicas at their node's address, and replicas listen on `host`. On a
         # cluster, the choice of proxy is left to its own environment.
         is_fast = is_private() and sys.platform == "linux" and host in ("127.0.0.1", "0.0.0.0")
-        variables = _haproxy_variables(folder) if is_fast else {}
+        variables = _PATIENCE | (_haproxy_variables(folder) if is_fast else {})
         try:
-            serve.start(
-                http_options={"host": host, "port": port},
-                logging_config={"enable_access_log": False},
-                controller_options={"runtime_env": {"env_vars": variables}} if variables else None,
-            )
+            # The wait for the proxy has no setting, and its 60 s can be too few on a busy machine.
+            with (
+                _explained(),
+                mock.patch("ray.serve._private.api.HTTP_PROXY_TIMEOUT", START_SECONDS),
+            ):
+                serve.start(
+                    http_options={"host": host, "port": port},
+                    logging_config={"enable_access_log": False},
+                    controller_options={"runtime_env": {"env_vars": variables}},
+                )
             yield
         finally:
             serve.shutdown()
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except (ray.exceptions.RayError, RayServeException, RuntimeError, TimeoutError) as error:
+        cause = (str(error).strip() or type(error).__name__).splitlines()[-1]
+        raise RayweError(f"the endpoint did not start: {cause}") from error
 
 
 def _haproxy_variables(folder: str) -> dict[str, str]:
@@ -97,13 +119,18 @@ def _haproxy_variables(folder: str) -> dict[str, str]:
     }
 
 
-def _actor_options(job: ServeJob) -> dict[str, Any]:
-    if is_private() or any(map(files.is_local, job.models)):
-        # Other nodes may not have this disk. Replicas that hold no CPU start on a full node, and
-        # on a head node that offers none.
-        node = ray.get_runtime_context().get_node_id()
-        return {"num_cpus": 0, "label_selector": {"ray.io/node-id": node}}
-    return {"num_cpus": 1}
+def _placement(job: ServeJob) -> Placement:
+    if not (is_private() or any(map(files.is_local, job.models))):
+        return anywhere(job)
+    # Other nodes may not have this disk. Replicas that hold no CPU start on a full node, and on a
+    # head node that offers none.
+    here = ray.get_runtime_context().get_node_id()
+    has_gpu = any(node["NodeID"] == here and "GPU" in node["Resources"] for node in ray.nodes())
+    if job.device == "cuda" and not has_gpu:
+        raise InputError("device is cuda, but this machine has no GPU for Ray; use auto or cpu")
+    most = job.max_replicas or max(job.min_replicas, usable_cores() // 2)
+    options = {"num_cpus": 0, "label_selector": {"ray.io/node-id": here}}
+    return Placement(options, most, max(1, usable_cores() // most), has_gpu)
 
 
 def _check_root_is_free() -> None:
@@ -122,7 +149,6 @@ def _run(app: serve.Application, name: str) -> None:
     while (status := serve.status().applications[name]).status != "RUNNING":
         if status.status == "DEPLOY_FAILED" or time.monotonic() > deadline:
             messages = [one.message.strip() for one in status.deployments.values()]
-            causes = [text.splitlines()[-1] for text in (*messages, status.message) if text.strip()]
-            raise RayweError(f"the endpoint did not start: {causes[0] if causes else 'timed out'}")
+            raise RuntimeError(next(filter(None, messages), status.message or "timed out"))
         time.sleep(0.1)
     _get_global_client().wait_for_proxies_serving()

@@ -5,10 +5,13 @@ import json
 import threading
 import time
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
+import ray
 from ray import serve
 from ray.experimental import internal_kv
+from ray.serve.exceptions import RayServeException
+from ray.serve.handle import DeploymentHandle
 from starlette.requests import Request
 from starlette.responses import Response
 
@@ -18,10 +21,13 @@ from raywe.serving.catalog import Catalog
 from raywe.serving.endpoint import Endpoint
 from raywe.serving.metrics import Metrics
 from raywe.serving.models import Latest, Pair, open_translation_model
+from raywe.serving.schema import Refusal
 from raywe.serving.translation import Translation
 
 CLUSTER_MAX_REPLICAS = 8
 METRICS_SECONDS = 2
+QUIET = {"enable_access_log": False, "log_level": "WARNING"}
+"""At INFO, a record is built for each request even with the access log off."""
 
 
 class Words:
@@ -30,8 +36,9 @@ class Words:
     A call to another deployment would cost several times as much as the lookup.
     """
 
-    def __init__(self, job: ServeJob) -> None:
+    def __init__(self, job: ServeJob, sentences: DeploymentHandle | None) -> None:
         context = serve.get_replica_context()
+        self._sentences = sentences
         self._metrics = Metrics()
         self._prefix = metrics_prefix(context.app_name)
         self._own_key = self._prefix + context.replica_id.unique_id
@@ -46,7 +53,12 @@ class Words:
         return await self._endpoint.answer(request)
 
     async def _decode(self, pair: Pair, texts: list[str], top: int) -> list[list[str]]:
-        raise NotImplementedError
+        if self._sentences is None:
+            raise Refusal(503, "A seq2seq model has replaced an alignment; restart the server")
+        try:
+            return await self._sentences.remote(pair, texts, top)
+        except (ray.exceptions.RayActorError, RayServeException):
+            raise Refusal(503, "The sentence translator is restarting; try again shortly") from None
 
     # A scrape reaches one replica. So each leaves its counts in Ray's key-value store, where they
     # outlive it and the totals never fall.
@@ -66,6 +78,29 @@ class Words:
         return [json.loads(internal_kv._internal_kv_get(key)) for key in keys]
 
 
+class Sentences:
+    """Runs the seq2seq models, in replicas that scale on their own."""
+
+    def __init__(self, job: ServeJob, threads: int) -> None:
+        from raywe.serving.decoding import Decoder
+
+        self._decoder = Decoder(job, threads)
+        self._decoder.models.follow(job.reload_seconds)
+
+    async def __call__(self, pair: Pair, texts: list[str], top: int) -> list[list[str]]:
+        return await self._decoder(pair, texts, top)
+
+
+class Placement(NamedTuple):
+    """Where replicas run, and on what."""
+
+    actor_options: dict[str, Any]
+    max_replicas: int
+    """Unless the job has its own."""
+    threads: int = 1
+    has_gpu: bool = False
+
+
 def metrics_prefix(application: str) -> str:
     return f"raywe-metrics/{application}/"
 
@@ -76,32 +111,49 @@ def build(args: dict[str, Any]) -> serve.Application:
         raise InputError(f"{misplaced[0]} does not go under args; Serve has http_options for that")
     job = ServeJob.parse(args)
     job.check_exposure("0.0.0.0")  # A config file's default; the builder is not told the host.
-    return application(job, {"num_cpus": 1}, CLUSTER_MAX_REPLICAS)
+    return application(job, anywhere(job))
 
 
-def application(
-    job: ServeJob, actor_options: dict[str, Any], max_replicas: int
-) -> serve.Application:
-    """`max_replicas` holds unless the job has its own."""
+def anywhere(job: ServeJob) -> Placement:
+    """On any node of a cluster, which grows for the replicas."""
+    has_gpu = job.device == "cuda" or "GPU" in ray.cluster_resources()
+    return Placement({"num_cpus": 1}, CLUSTER_MAX_REPLICAS, has_gpu=has_gpu)
+
+
+def application(job: ServeJob, placement: Placement) -> serve.Application:
     job = job.replace(api_key=job.required_key())  # Replicas do not share this environment.
-    for location in job.models:
-        open_translation_model(location)
-    most = job.max_replicas or max(max_replicas, job.min_replicas)
-    options: dict[str, Any] = {
-        "ray_actor_options": actor_options,
-        "logging_config": {"enable_access_log": False},
-        "graceful_shutdown_wait_loop_s": 0.2,
-    }
+    kinds = {location: open_translation_model(location).manifest.kind for location in job.models}
+    sentences = None
+    if translators := [location for location in job.models if kinds[location] == "seq2seq"]:
+        on_gpu = placement.has_gpu and job.device != "cpu"
+        sentences = serve.deployment(
+            Sentences,
+            max_ongoing_requests=job.max_pending,
+            ray_actor_options=placement.actor_options | {"num_gpus": int(on_gpu)},
+            **_scaling(job, placement),
+        ).bind(
+            job.replace(models=translators, device="cuda" if on_gpu else "cpu"), placement.threads
+        )
+    return serve.deployment(
+        Words,
+        # Above `max_pending`, so that it is the endpoint that refuses, in JSON.
+        max_ongoing_requests=8192,
+        max_queued_requests=1024,
+        ray_actor_options=placement.actor_options,
+        **_scaling(job, placement),
+    ).bind(job, sentences)
+
+
+def _scaling(job: ServeJob, placement: Placement) -> dict[str, Any]:
+    options = {"logging_config": QUIET, "graceful_shutdown_wait_loop_s": 0.2}
+    most = job.max_replicas or max(placement.max_replicas, job.min_replicas)
     if most == job.min_replicas:
-        options["num_replicas"] = most
-    else:
-        options["autoscaling_config"] = {
-            "min_replicas": job.min_replicas,
-            "max_replicas": most,
-            "target_ongoing_requests": 16,
-            "upscale_delay_s": 10,
-            "downscale_delay_s": 120,
-        }
-    # Serve's own limits lie above `max_pending`, so that it is the endpoint that refuses, in JSON.
-    words = serve.deployment(Words, max_ongoing_requests=8192, max_queued_requests=1024, **options)
-    return words.bind(job)
+        return options | {"num_replicas": most}
+    autoscaling = {
+        "min_replicas": job.min_replicas,
+        "max_replicas": most,
+        "target_ongoing_requests": 16,
+        "upscale_delay_s": 10,
+        "downscale_delay_s": 120,
+    }
+    return options | {"autoscaling_config": autoscaling}

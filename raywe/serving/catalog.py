@@ -1,7 +1,7 @@
 """The models that are served, by language pair."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -12,8 +12,11 @@ from raywe.alignment.alignment import Alignment
 from raywe.errors import InputError
 from raywe.serving.models import Pair, open_translation_model, pair_of
 from raywe.serving.schema import Refusal
+from raywe.storage.artifact import Artifact
 from raywe.text.tokenize import Tokenizer
-from raywe.vectors.vectors import Vectors
+
+Rank = Callable[[str], int | None]
+"""A word's place in a language's frequency list."""
 
 _WORDS = Tokenizer("words")
 
@@ -31,6 +34,8 @@ class Catalog:
     forward: list[Pair] = field(default_factory=list)
     """The directions in which the alignments were trained."""
     sentence_models: dict[Pair, list[str]] = field(default_factory=dict)
+    ranks: dict[str, Rank] = field(default_factory=dict)
+    """For each language whose words are known."""
 
     @classmethod
     def open(cls, locations: Sequence[str]) -> "Catalog":
@@ -41,6 +46,7 @@ class Catalog:
                 raise InputError(f"{artifact.location}: both its languages are named {pair[0]!r}")
             if artifact.manifest.kind == "seq2seq":
                 catalog.sentence_models.setdefault(pair, []).append(artifact.location)
+                catalog.ranks.update(_frequent_words(artifact))
             elif pair in catalog.forward:
                 raise InputError(f"{artifact.location}: a second alignment for {'-'.join(pair)}")
             else:
@@ -48,7 +54,8 @@ class Catalog:
                 catalog.forward.append(pair)
                 catalog.dictionaries[pair] = alignment
                 catalog.dictionaries.setdefault((pair[1], pair[0]), alignment.reverse())
-        for alignment in catalog.dictionaries.values():
+        for (source, _), alignment in catalog.dictionaries.items():
+            catalog.ranks[source] = alignment.source.find
             alignment.candidates(alignment.source.words[:1])  # Builds its index before any request.
         return catalog
 
@@ -83,24 +90,33 @@ class Catalog:
             return found
         raise Refusal(400, f"{code} is not supported; the languages are {', '.join(self.codes)}")
 
+    def can_detect(self, among: Sequence[str]) -> bool:
+        return len(among) == 1 or all(code in self.ranks for code in among)
+
     def detect(self, text: str, among: Sequence[str]) -> list[dict[str, Any]]:
         """The languages in `among` with their confidence from 0 to 100, the likeliest first.
 
         This is naive Bayes over words, with Zipf's law in place of counts, which vector files lack.
         """
-        words = text[:DETECTION_CHARS]
-        costs = {code: _cost(words, self._vocabularies.get(code)) for code in among}
+        if not self.can_detect(among):
+            raise Refusal(400, f"These models cannot tell {' from '.join(among)}; name the source")
+        words = _WORDS(text[:DETECTION_CHARS])
+        costs = {code: _cost(words, self.ranks.get(code, lambda _: None)) for code in among}
         odds = {code: math.exp(min(costs.values()) - cost) for code, cost in costs.items()}
         return [
             {"language": code, "confidence": round(100 * odds[code] / sum(odds.values()), 1)}
             for code in sorted(among, key=costs.__getitem__)
         ]
 
-    @cached_property
-    def _vocabularies(self) -> dict[str, Vectors]:
-        return {source: model.source for (source, _), model in self.dictionaries.items()}
+
+def _cost(words: list[str], rank: Rank) -> float:
+    return sum(math.log(UNSEEN_RANK if row is None else row + 3) for row in map(rank, words))
 
 
-def _cost(text: str, vocabulary: Vectors | None) -> float:
-    rows = [vocabulary.find(word) if vocabulary else None for word in _WORDS(text)]
-    return sum(math.log(UNSEEN_RANK if row is None else row + 3) for row in rows)
+def _frequent_words(artifact: Artifact) -> dict[str, Rank]:
+    if "frequent-words.parquet" not in artifact.manifest.files:
+        return {}
+    sides: dict[str, dict[str, int]] = {"source": {}, "target": {}}
+    for row in artifact.table("frequent-words").to_pylist():
+        sides[row["side"]][row["word"]] = len(sides[row["side"]])
+    return {artifact.meta[f"{side}_lang"]: ranks.get for side, ranks in sides.items()}

@@ -12,10 +12,9 @@ from raywe.serving.metrics import Metrics
 from raywe.serving.models import Pair
 from raywe.serving.schema import DetectQuery, Refusal, TranslateQuery, WordsQuery
 from raywe.text.layout import Glossary, Layout, fill_all, fragments_of
-from raywe.text.sentences import translate_by_sentence
 
 Decode = Callable[[Pair, list[str], int], Awaitable[list[list[str]]]]
-"""Up to so many seq2seq translations of each sentence."""
+"""Up to so many seq2seq translations of each text."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +35,9 @@ class Translation:
         layouts = [Layout.parse(text, query.format == "html", glossary) for text in texts]
         columns: dict[str, list[Any]] = {}
         if query.source == "auto":
-            among = [*_sources_of(catalog.pairs, target), target]
+            among = _sources_of(catalog.pairs, target)
+            if catalog.can_detect([*among, target]):
+                among.append(target)
             detected = [catalog.detect(" ".join(one.fragments), among)[0] for one in layouts]
             sources = [detection["language"] for detection in detected]
             columns["detectedLanguage"] = detected
@@ -85,9 +86,7 @@ class Translation:
         self, catalog: Catalog, pair: Pair, fragments: list[str], top: int
     ) -> list[list[str]]:
         if pair in catalog.sentence_models:
-            translations = await translate_by_sentence(
-                lambda sentences: self.decode(pair, sentences, top), fragments
-            )
+            translations = await self.decode(pair, fragments, top)
         elif pair in catalog.dictionaries:
             alignment = catalog.dictionaries[pair]
             draft = Draft(alignment, fragments)

@@ -67,6 +67,7 @@ class LocalCluster:
 
     def run(self, *command):
         done = subprocess.run(list(map(str, command)), capture_output=True, text=True)
+        print(done.stdout + done.stderr, flush=True)
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+import raywe
 from raywe.alignment.alignment import Alignment
 from raywe.text.subwords import NgramHasher
 from raywe.text.tokenize import Tokenizer
@@ -54,3 +55,17 @@ def subword_model(planted, tmp_path_factory):
     folder = tmp_path_factory.mktemp("subwords")
     replace(alignment, source=replace(alignment.source, subwords=table)).save(folder)
     return str(folder)
+
+
+@pytest.fixture(scope="session")
+def translator(tmp_path_factory):
+    """The folder of a barely trained de-fr seq2seq model."""
+    folder = tmp_path_factory.mktemp("seq2seq")
+    rows = np.random.default_rng(1).integers(12, size=(400, 4))
+    for language in ("de", "fr"):
+        sentences = np.array(WORDS[language].split())[rows]
+        (folder / language).write_text("".join(" ".join(words) + "\n" for words in sentences))
+    settings = {"dim": 32, "layers": 1, "epochs": 3, "validations": 1, "threads": 1}
+    languages = {"source_lang": "de", "target_lang": "fr"}
+    raywe.train_seq2seq(folder / "de", folder / "fr", folder / "model", **settings, **languages)
+    return str(folder / "model")

@@ -300,3 +300,16 @@ def test_only_a_good_new_version_replaces_the_old(planted, tmp_path):
 def test_two_alignments_for_one_direction_are_refused(models):
     with pytest.raises(InputError, match="second alignment for en-fr"):
         Catalog.open([models[0]] * 2)
+
+
+def test_a_seq2seq_model_is_preferred_in_its_own_direction(planted, translator, tmp_path):
+    async def decode(pair, texts, top):
+        return [[f"{pair[1]}:{text}"] for text in texts]
+
+    planted("de", "fr").save(tmp_path)
+    client = Client([str(tmp_path), translator], decode)
+    assert client.translate("hund", source="de")["translatedText"] == "fr:hund"
+    assert client.translate("chien", source="fr", target="de")["translatedText"] == "hund"
+    alone = Client([translator], decode)
+    assert alone.translate("der hund", source="auto")["translatedText"] == "fr:der hund"
+    assert "alignment" in alone.post("/words", 400, json={"words": ["hund"]})["error"]

@@ -20,6 +20,8 @@ import psutil
 import pytest
 from libretranslatepy import LibreTranslateAPI
 
+import raywe
+
 pytestmark = pytest.mark.ray
 
 KEY = "open-sesame"
@@ -39,9 +41,19 @@ class Server(NamedTuple):
 
 
 @pytest.fixture(scope="module")
-def server(models, subword_model, tmp_path_factory):
+def server(models, subword_model, translator, tmp_path_factory):
     german = Path(shutil.copytree(models[1], tmp_path_factory.mktemp("served") / "de"))
-    command = [sys.executable, "-m", "raywe", "serve", subword_model, german, "--port", "0"]
+    command = [
+        sys.executable,
+        "-m",
+        "raywe",
+        "serve",
+        subword_model,
+        german,
+        translator,
+        "--port",
+        "0",
+    ]
     with tempfile.TemporaryDirectory(dir="/tmp") as folder:  # Short, for Ray's sockets.
         environment = os.environ | {"RAYWE_API_KEY": KEY, "RAY_TMPDIR": folder}
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
@@ -76,6 +88,19 @@ def test_batched_unseen_words_go_back_to_their_own_callers(server):
 
     with ThreadPoolExecutor(8) as pool:
         assert list(pool.map(best, [*expected] * 8)) == [*expected.values()] * 8
+
+
+def test_concurrent_sentences_match_offline_decoding(server, translator):
+    texts = ["der hund sieht katze", "katze frisst 12\n\nein haus 🙂", "wasser und sommer", ""] * 4
+    expected = raywe.translate(translator, texts, top=2)
+
+    def ask(text):
+        reply = server.post("/translate", q=text, source="de", target="fr", alternatives=1).json()
+        return [reply["translatedText"], *reply["alternatives"]]
+
+    with ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(ask, texts)) == expected
+    assert expected[0][0] != texts[0]
 
 
 def test_a_large_body_gets_413(server):

@@ -123,3 +123,13 @@ def test_phrases_are_translated_whole_and_written_with_spaces(planted):
     alignment = planted(words=words, tokenizer=Tokenizer(phrases=(pairs,)))
     text = "Ice cream, ice\ncream, red ice, cream 7"
     assert translate_text(alignment, text) == "Crème glacée, glace\ncrème, rouge glace, crème 7"
+
+
+def test_command_with_an_ensemble(cli, translator, models):
+    lines = ["der hund", "", "katze und wasser"]
+    done = cli("translate", translator, translator, "--beam", 2, stdin="\n".join(lines))
+    assert done.stdout.splitlines() == raywe.translate(translator, lines, beam=2)
+    with pytest.raises(InputError, match="one way"):
+        raywe.translate(translator, "hund", reverse=True)
+    with pytest.raises(InputError, match="one alignment"):
+        raywe.translate([translator, models[0]], "hund")
