@@ -26,6 +26,7 @@ import raywe
 from raywe.alignment.retrieval import TABLE_WIDTH, Retriever, Side
 from raywe.config.serve import ServeJob
 from raywe.pipelines.serve import serving
+from raywe.storage.artifact import Artifact
 from raywe.text.subwords import NgramHasher
 from raywe.vectors.neighbours import unit
 from raywe.vectors.subword_table import SubwordTable
@@ -143,7 +144,9 @@ def time_words(port, alignment, rounds, seconds):
 
 
 def time_sentences(port, location, sentences, rounds, seconds):
-    translator = raywe.load(location)
+    from raywe.seq2seq.translator import Translator
+
+    translator = Translator.read(Artifact(location))
     pair = {"source": translator.source_lang, "target": translator.target_lang}
     translator.translate(sentences[:32])
     started = time.perf_counter()
