@@ -1,7 +1,9 @@
 """The way from one language's own vectors into the shared space."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -38,7 +40,17 @@ class Projection:
         if (table := mapped.subwords) is None:
             return mapped
         subwords = ProjectedSubwords(table.hasher, table.buckets, table.matrix, self)
-        return replace(mapped, subwords=subwords)
+        return MappedVectors(
+            mapped.words, mapped.matrix, mapped.counts, mapped.tokenizer, subwords, mapped.summary
+        )
+
+
+class MappedVectors(Vectors):
+    """One side of an alignment that has subwords."""
+
+    def save(self, location: str | os.PathLike[str], recipe: dict[str, Any] | None = None) -> None:
+        """Store the mapped words. The subwords would be wrong without their projection."""
+        Vectors.save(replace(self, subwords=None), location, recipe)
 
 
 @dataclass(frozen=True, eq=False)

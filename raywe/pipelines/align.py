@@ -33,6 +33,8 @@ log = logging.getLogger(__name__)
 REPORT, FAILED_REPORT = "report.html", "report-failed.html"
 JOURNAL = ".search"
 MIN_WORDS = 12
+LANGUAGE_CODE = re.compile(r"(?!my|gz|xz)[a-z]{2}")
+"""`my_vectors` is seldom Burmese."""
 _ADVICE = {
     "supervised": "check the dictionary's languages and column order, and give it more pairs",
     "other": "use more text, on similar topics in both languages and trained with the same "
@@ -124,7 +126,7 @@ def _languages(job: AlignJob) -> tuple[str, str]:
     if job.source_lang and job.source_lang == job.target_lang:
         raise InputError(f"both languages are called {job.source_lang!r}; give them two codes")
     first, second = (
-        re.findall(r"(?<![A-Za-z])[a-z]{2}(?![A-Za-z])", _stem(path))[-1:]
+        [part for part in re.split(r"[._-]", _stem(path)) if LANGUAGE_CODE.fullmatch(part)][-1:]
         for path in (job.source, job.target)
     )
     source = job.source_lang or next((c for c in first if [c] != second), "source")
@@ -135,7 +137,7 @@ def _languages(job: AlignJob) -> tuple[str, str]:
 
 
 def _stem(location: str) -> str:
-    folder, name = posixpath.split(re.sub(r"\.(gz|xz)$", "", location.rstrip("/")))
+    folder, name = posixpath.split(location.rstrip("/"))
     return posixpath.basename(folder) if name.partition(".")[0] == "vectors" else name
 
 
