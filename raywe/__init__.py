@@ -16,6 +16,7 @@ _MODULES = {
     "translate": "pipelines.translate",
     "serve": "pipelines.serve",
     "convert": "pipelines.convert",
+    "plot": "pipelines.plot",
     "load": "pipelines.load",
     "Vectors": "vectors.vectors",
     "Alignment": "alignment.alignment",

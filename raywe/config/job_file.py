@@ -1,5 +1,6 @@
 """Settings written as YAML, and `a.b=c` overrides of them."""
 
+import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ from ruamel.yaml import YAML, YAMLError
 from raywe.errors import InputError
 
 
-def read_job_file(path: str | Path) -> dict[str, Any]:
+def read_job_file(path: str | os.PathLike[str]) -> dict[str, Any]:
     """The mapping in a YAML 1.2 file, where `no` is Norwegian and `1e-4` a number."""
     values = _parse(Path(path).read_bytes(), str(path))
     if not isinstance(values, dict):

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,6 @@ from raywe.embedding.store import Shard, Update
 from raywe.storage.artifact import ArtifactWriter
 
 
-@ray.remote(num_cpus=0)  # Servers work while the workers wait, so they need no cores of their own.
 class ParameterServer:
     """One `Shard`. Whoever asks for a round's rows waits until the round before is merged."""
 
@@ -32,6 +32,7 @@ class ParameterServer:
         return self.shard.pull(rows)
 
     async def push(self, update: Update) -> None:
+        await self._reach(update.round)
         with np.errstate(all="ignore"):
             self.shard.push(update)
         self.last_push = time.perf_counter()
@@ -53,6 +54,12 @@ class ParameterServer:
         return self.shard.rounds_done
 
 
+def start_servers(count: int) -> list[Any]:
+    # Servers work while the workers wait, so they need no cores of their own.
+    actor = ray.remote(num_cpus=0, scheduling_strategy="SPREAD")(ParameterServer)
+    return [actor.remote() for _ in range(count)]
+
+
 class ActorTransport:
     """A `Transport` to `ParameterServer` actors."""
 
@@ -60,13 +67,20 @@ class ActorTransport:
         self.servers, self.shards = servers, len(servers)
         self.pushes: list[Any] = []
 
-    def pull(self, round: int, rows: list[np.ndarray]) -> list[np.ndarray]:
+    def request(self, round: int, rows: list[np.ndarray]) -> Callable[[], list[np.ndarray]]:
         pulls = [s.pull.remote(round, part) for s, part in zip(self.servers, rows, strict=True)]
-        self.flush()  # A failed push must raise here, or the pull would wait for ever.
-        return ray.get(pulls)
+
+        def wait() -> list[np.ndarray]:
+            # A failed push must raise here, or the pulls would wait for ever.
+            while ray.wait(pulls, num_returns=len(pulls), timeout=1)[1]:
+                self._check_pushes()
+            return ray.get(pulls)
+
+        return wait
 
     def push(self, updates: list[Update]) -> None:
-        self.pushes = [s.push.remote(part) for s, part in zip(self.servers, updates, strict=True)]
+        self._check_pushes()
+        self.pushes += [s.push.remote(part) for s, part in zip(self.servers, updates, strict=True)]
 
     def write(self, round: int, writer: ArtifactWriter) -> None:
         self.flush()
@@ -75,3 +89,7 @@ class ActorTransport:
     def flush(self) -> None:
         ray.get(self.pushes)
         self.pushes = []
+
+    def _check_pushes(self) -> None:
+        done, self.pushes = ray.wait(self.pushes, num_returns=len(self.pushes) or 1, timeout=0)
+        ray.get(done)

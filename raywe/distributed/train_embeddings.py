@@ -2,7 +2,6 @@
 
 import logging
 import threading
-import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -11,7 +10,8 @@ import ray
 import ray.train
 from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 
-from raywe.distributed.parameter_server import ActorTransport, ParameterServer
+from raywe.distributed.fitting import fit, last_line
+from raywe.distributed.parameter_server import ActorTransport, start_servers
 from raywe.embedding.checkpoint import State
 from raywe.embedding.store import Shard, ShardedStore
 from raywe.embedding.word2vec import Plan, run_worker
@@ -36,9 +36,7 @@ def train_on_ray(
         state = start()
         if len(state.ledger) > furthest:
             failures, furthest = 0, len(state.ledger)
-        servers = [
-            ParameterServer.options(scheduling_strategy="SPREAD").remote() for _ in range(shards)
-        ]
+        servers = start_servers(shards)
         try:
             workers = plan.schedule.workers
             ray.get(
@@ -56,12 +54,11 @@ def train_on_ray(
                 if isinstance(cause, RayweError):
                     raise cause from None
             failures += 1
-            last_line = str(error).strip().splitlines()[-1]
             if failures == ATTEMPTS:
                 raise RayweError(
-                    f"training failed {ATTEMPTS} times; the last time: {last_line}"
+                    f"training failed {ATTEMPTS} times; the last time: {last_line(error)}"
                 ) from error
-            log.warning("a worker or server was lost; starting them again (%s)", last_line)
+            log.warning("a worker or server was lost; starting them again (%s)", last_line(error))
         finally:
             for server in servers:
                 ray.kill(server)
@@ -71,18 +68,14 @@ def _attempt(
     plan: Plan, servers: list[Any], first: int, resources: dict[str, float], scratch: str
 ) -> tuple[State, float]:
     shared_plan = ray.put(plan)
-    trainer = DataParallelTrainer(
-        lambda: _work(ray.get(shared_plan), servers, first),
-        scaling_config=ray.train.ScalingConfig(
-            num_workers=plan.schedule.workers,
-            use_gpu="GPU" in resources,
-            resources_per_worker=resources,
-        ),
-        # A name used before would make Train resume on its own.
-        run_config=ray.train.RunConfig(name=f"train-{uuid.uuid4().hex}", storage_path=scratch),
-    )
     with _progress_shown(plan, servers[0]):
-        trainer.fit()
+        fit(
+            DataParallelTrainer,
+            lambda: _work(ray.get(shared_plan), servers, first),
+            plan.schedule.workers,
+            resources,
+            scratch,
+        )
     states = ray.get([server.state.remote(plan.schedule.rounds) for server in servers])
     seconds = ray.get(servers[0].seconds.remote())
     return State.from_shards([state.table for state in states], states[0].ledger), seconds

@@ -1,5 +1,7 @@
 """Runs the Triton kernel over a block. The table stays on the device between blocks."""
 
+from typing import Any
+
 import numpy as np
 import torch
 
@@ -37,7 +39,8 @@ class GpuEngine:
         return self.table[:, : self.model.dim].cpu().numpy()
 
     def train(self, block: Block) -> tuple[float, int]:
-        wiring, drawing = self.model.wiring, {"device": self.device, "generator": self.generator}
+        wiring = self.model.wiring
+        drawing: dict[str, Any] = {"device": self.device, "generator": self.generator}
         self.generator.manual_seed(int(block.seed.generate_state(1)[0]))
         ids, offsets = map(self._upload, block.sentences)
         (kept,) = torch.nonzero(torch.rand(len(ids), **drawing) < self.keep[ids], as_tuple=True)

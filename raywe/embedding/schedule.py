@@ -23,6 +23,8 @@ class Block(NamedTuple):
     rates: tuple[float, float]
     """At the block's first and last word."""
     seed: np.random.SeedSequence
+    overlapped: bool
+    """Whether its rows are fetched while the block before trains, and so miss that one's round."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +39,8 @@ class Schedule:
     seed: int
     marks: np.ndarray
     """The epochs done, as a fraction, before each round and after the last."""
+    overlap_from: float = np.inf
+    """The mark from which blocks are `overlapped`."""
 
     @classmethod
     def plan(
@@ -71,4 +75,8 @@ class Schedule:
         for round, sentences in enumerate(stream, first):
             seed = np.random.SeedSequence([self.seed, round, rank])
             noise = model.draw_noise(len(sentences.ids), np.random.default_rng(seed))
-            yield Block(round, sentences, noise, (rates[round], rates[round + 1]), seed)
+            span, overlapped = (
+                (rates[round], rates[round + 1]),
+                self.marks[round] >= self.overlap_from,
+            )
+            yield Block(round, sentences, noise, span, seed, bool(overlapped))

@@ -1,6 +1,7 @@
 """Many workers and shards in one process, to study the merge without a cluster."""
 
 import threading
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -15,29 +16,38 @@ class InProcessShards:
     """A `Transport` for workers that are threads."""
 
     def __init__(self, plan: Plan, state: State, shards: int) -> None:
-        self.shards, self.bytes_moved, self.failed = shards, 0, False
+        self.shards, self.bytes_moved = shards, 0
+        self.failure: BaseException | None = None
         self.parts = [
             Shard(*Shard.arguments(plan.model, state, plan.schedule.workers, k, shards))
             for k in range(shards)
         ]
         self.changed = threading.Condition()
 
-    def pull(self, round: int, rows: list[np.ndarray]) -> list[np.ndarray]:
+    def request(self, round: int, rows: list[np.ndarray]) -> Callable[[], list[np.ndarray]]:
         with self.changed:
-            self.changed.wait_for(lambda: self.failed or self.parts[0].rounds_done == round)
-            return [part.pull(wanted) for part, wanted in zip(self.parts, rows, strict=True)]
+            self._reach(round)
+            values = [part.pull(wanted) for part, wanted in zip(self.parts, rows, strict=True)]
+        return lambda: values
 
     def push(self, updates: list[Update]) -> None:
         with self.changed:
+            self._reach(updates[0].round)
             for part, update in zip(self.parts, updates, strict=True):
                 part.push(update)
                 self.bytes_moved += 2 * (update.rows.nbytes + update.deltas.nbytes)  # Both ways.
             self.changed.notify_all()
 
     def write(self, round: int, writer: ArtifactWriter) -> None:
-        self.pull(round, [np.empty(0, int)] * self.shards)
+        with self.changed:
+            self._reach(round)
         for k, part in enumerate(self.parts):
             part.state.write_shard(writer, k)
+
+    def _reach(self, round: int) -> None:
+        self.changed.wait_for(lambda: self.failure or self.parts[0].rounds_done >= round)
+        if self.failure:
+            raise self.failure
 
 
 def simulate(plan: Plan, state: State, shards: int = 2) -> tuple[State, int]:
@@ -54,9 +64,9 @@ def simulate(plan: Plan, state: State, shards: int = 2) -> tuple[State, int]:
                 rank,
                 len(state.ledger),
             )
-        except BaseException:
+        except BaseException as error:
             with transport.changed:
-                transport.failed = True
+                transport.failure = error
                 transport.changed.notify_all()
             raise
 

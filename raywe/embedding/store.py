@@ -1,5 +1,6 @@
 """Where the table lives between blocks: in this process, or in shards that many workers share."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -14,8 +15,8 @@ from raywe.storage.artifact import ArtifactWriter
 
 
 class ParameterStore(Protocol):
-    def pull(self, block: Block) -> None:
-        """Give the worker's engine the rows that `block` touches, as the last round left them."""
+    def pull(self, block: Block, following: Block | None) -> None:
+        """Give the worker's engine the rows that `block` touches."""
 
     def push(self, block: Block, loss: float, examples: int) -> None:
         """Hand in what the engine has learnt. The round ends when every worker has done so."""
@@ -31,7 +32,7 @@ class LocalStore:
         self.model, self.engine, self.ledger = model, engine, state.ledger.tolist()
         engine.load(model.busiest_first, state.table[model.busiest_first])
 
-    def pull(self, block: Block) -> None:
+    def pull(self, block: Block, following: Block | None) -> None:
         """The engine has every row already."""
 
     def push(self, block: Block, loss: float, examples: int) -> None:
@@ -56,6 +57,7 @@ class Update(NamedTuple):
     deltas: np.ndarray
     dose: float
     """The block's words times its mean rate."""
+    overlapped: bool
     curvature: Curvature | None
     """From worker 0, which measures it on its trained rows, so that shards need not talk."""
     loss: float
@@ -104,8 +106,10 @@ class Shard:
             add_rows(self.summed, update.rows, update.deltas)
         (rows,), first = np.nonzero(touched), updates[0]
         assert first.curvature
+        # Overlapped blocks missed the last round's changes too: twice as many are unseen.
+        replicas = self.workers * (1 + first.overlapped)
         damping = first.curvature.damping(
-            self.is_output[rows], first.dose * self.traffic[rows], self.workers
+            self.is_output[rows], first.dose * self.traffic[rows], replicas
         )
         commit(self.state.table, self.summed, rows, damping)
         entry = np.sum([(update.loss, update.examples) for update in updates], axis=0)
@@ -117,14 +121,23 @@ class Transport(Protocol):
 
     shards: int
 
-    def pull(self, round: int, rows: list[np.ndarray]) -> list[np.ndarray]:
-        """Waits until the rounds before `round` are merged."""
+    def request(self, round: int, rows: list[np.ndarray]) -> Callable[[], list[np.ndarray]]:
+        """Ask for rows once the rounds before `round` are merged. Call the result to wait."""
 
     def push(self, updates: list[Update]) -> None:
         """Need not wait."""
 
     def write(self, round: int, writer: ArtifactWriter) -> None:
-        """Waits as `pull` does."""
+        """Waits until the rounds before `round` are merged."""
+
+
+class _Request(NamedTuple):
+    rows: np.ndarray
+    places: list[np.ndarray]
+    """For each shard, where its rows stand in `rows`."""
+    within: list[np.ndarray]
+    """For each shard, its own numbers for them."""
+    wait: Callable[[], list[np.ndarray]]
 
 
 class ShardedStore:
@@ -132,33 +145,40 @@ class ShardedStore:
 
     def __init__(self, model: Model, engine: Engine, transport: Transport, rank: int) -> None:
         self.model, self.engine, self.transport, self.rank = model, engine, transport, rank
+        self.early: _Request | None = None
 
-    def pull(self, block: Block) -> None:
-        self.rows = self.model.rows_for(block.sentences.ids, block.noise)
-        within, owners = np.divmod(self.rows, self.transport.shards)
-        self.places = [np.flatnonzero(owners == k) for k in range(self.transport.shards)]
-        self.within = [within[places] for places in self.places]
-        self.pulled = self.transport.pull(block.round, self.within)
-        values = np.empty((len(self.rows), self.model.dim), np.float32)
-        for places, pulled in zip(self.places, self.pulled, strict=True):
+    def pull(self, block: Block, following: Block | None) -> None:
+        self.current = self.early or self._request(block, block.round)
+        self.pulled = self.current.wait()
+        self.early = (
+            self._request(following, block.round) if following and following.overlapped else None
+        )
+        values = np.empty((len(self.current.rows), self.model.dim), np.float32)
+        for places, pulled in zip(self.current.places, self.pulled, strict=True):
             values[places] = pulled
-        self.engine.load(self.rows, values)
+        self.engine.load(self.current.rows, values)
 
     def push(self, block: Block, loss: float, examples: int) -> None:
-        values, curvature = self.engine.values(), None
+        (rows, places, within, _), values, curvature = self.current, self.engine.values(), None
         if self.rank == 0:
             slots = np.empty(self.model.rows, np.int32)
-            slots[self.rows] = np.arange(len(self.rows))
+            slots[rows] = np.arange(len(rows))
             curvature = Curvature.measure(values[slots[self.model.probes]])
         dose, updates = len(block.sentences.ids) * sum(block.rates) / 2, []
-        for places, within, pulled in zip(self.places, self.within, self.pulled, strict=True):
-            deltas = values[places]
+        for shard, pulled in enumerate(self.pulled):
+            deltas = values[places[shard]]
             deltas -= pulled
-            updates.append(
-                Update(block.round, self.rank, within, deltas, dose, curvature, loss, examples)
-            )
+            about = dose, block.overlapped, curvature, loss, examples
+            updates.append(Update(block.round, self.rank, within[shard], deltas, *about))
         self.transport.push(updates)
         self.next_round = block.round + 1
 
     def write(self, writer: ArtifactWriter) -> None:
         self.transport.write(self.next_round, writer)
+
+    def _request(self, block: Block, round: int) -> _Request:
+        rows = self.model.rows_for(block.sentences.ids, block.noise)
+        numbers, owners = np.divmod(rows, self.transport.shards)
+        places = [np.flatnonzero(owners == k) for k in range(self.transport.shards)]
+        within = [numbers[own] for own in places]
+        return _Request(rows, places, within, self.transport.request(round, within))

@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import chain, pairwise
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -13,7 +14,7 @@ from raywe.embedding.cpu_engine import CpuEngine
 from raywe.embedding.engine import Engine
 from raywe.embedding.merge import words_between_merges
 from raywe.embedding.model import Model, build_model
-from raywe.embedding.schedule import Schedule
+from raywe.embedding.schedule import GROWTH, Schedule
 from raywe.embedding.store import LocalStore, ParameterStore
 from raywe.errors import InputError
 from raywe.progress import progress_bar
@@ -58,6 +59,13 @@ class Plan:
         schedule = Schedule.plan(
             len(corpus), settings.epochs, workers, block, settings.lr, settings.seed
         )
+        # Overlapping doubles the changes that a block cannot see, which only a long run can afford.
+        if (
+            workers > 1
+            and not settings.repeatable
+            and words_between_merges(words, 2 * workers) >= block
+        ):
+            schedule = replace(schedule, overlap_from=2 * block * workers / GROWTH / len(corpus))
         return cls(
             corpus, build_model(corpus.vocab, settings), schedule, device, threads, checkpoints
         )
@@ -97,8 +105,10 @@ def run_worker(
     saved = time.monotonic()
     # Idle BLAS threads spin, and would take the kernel's cores.
     with threadpool_limits(1, "blas"), np.errstate(all="ignore"):
-        for block in plan.schedule.blocks(plan.corpus, plan.model, rank, first_round, readers):
-            store.pull(block)
+        blocks = plan.schedule.blocks(plan.corpus, plan.model, rank, first_round, readers)
+        for block, following in pairwise(chain(blocks, [None])):
+            assert block
+            store.pull(block, following)
             loss, examples = engine.train(block)
             if not loss <= 3 * plan.model.initial_loss * max(examples, 1000):
                 raise DivergedError(

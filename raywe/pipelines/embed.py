@@ -100,7 +100,7 @@ def _choose_hardware(job: EmbedJob, stack: ExitStack) -> tuple[str, int, dict[st
         from raywe.distributed.runtime import ray_cluster
 
         stack.enter_context(ray_cluster(job.address))
-        device = share_out(job.workers, requested).device
+        device = share_out(job.workers, requested, threads).device
         require_shared(job.out)
     else:
         device = resolve_device(requested)

@@ -4,6 +4,7 @@ import codecs
 import lzma
 import os
 import posixpath
+import shutil
 import uuid
 import zipfile
 import zlib
@@ -132,18 +133,30 @@ def read_lines(location: str, encoding: str = "utf-8") -> Iterator[str]:
 def replace_file(location: str) -> Iterator[BinaryIO]:
     """Write a file, compressed as its ending says. An earlier one stays until this one is whole."""
     fs, path = locate(location)
-    folder, name = posixpath.split(path)
     if fs.isdir(path):
         raise InputError(f"{location}: is a folder; name a file to write")
+    compress = fsspec.compression.compr[infer_compression(path)]
+    with _draft_of(fs, path) as draft, fs.open(draft, "wb") as raw, compress(raw, mode="w") as file:
+        yield file
+
+
+@contextmanager
+def _draft_of(fs: fsspec.AbstractFileSystem, path: str) -> Iterator[str]:
+    """A path to write, which takes the place of `path` if the block ends without an error."""
+    local = isinstance(fs, LocalFileSystem)
+    if local and os.path.exists(path) and not os.path.isfile(path):
+        yield path  # A pipe or a device, such as /dev/stdout.
+        return
+    if local:
+        path = os.path.realpath(path)
+        fs.makedirs(os.path.dirname(path), exist_ok=True)
+    folder, name = posixpath.split(path)
     draft = f"{folder}/.{name}.{uuid.uuid4().hex[:8]}.partial"
-    if isinstance(fs, LocalFileSystem):
-        fs.makedirs(folder, exist_ok=True)
     try:
-        with (
-            fs.open(draft, "wb") as raw,
-            fsspec.compression.compr[infer_compression(path)](raw, mode="w") as file,
-        ):
-            yield file
+        if local and os.path.exists(path):
+            fs.touch(draft)
+            shutil.copymode(path, draft)
+        yield draft
         flush_to_disk(fs, draft)
         fs.mv(draft, path)
     finally:

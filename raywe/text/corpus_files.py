@@ -4,13 +4,14 @@ import csv
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from raywe.errors import InputError
 from raywe.storage import files
+from raywe.text.tables import is_text, open_parquet
 
 BATCH_BYTES = 1 << 23
 _ROWS = 4096
@@ -82,20 +83,12 @@ def _read_plain(location: str, encoding: str) -> Iterator[pa.Array]:
 
 
 def _read_parquet(location: str, column: str | None) -> Iterator[pa.Array]:
-    with files.open_bytes(location) as file:
-        try:
-            parquet = pq.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
-            names = [field.name for field in parquet.schema_arrow if _holds_text(field.type)]
-            chosen = _choose_column(location, names, column)
-            for batch in parquet.iter_batches(_ROWS, columns=[chosen], use_threads=False):
-                yield batch.column(0)
-        except pa.ArrowInvalid as error:
-            raise InputError(f"{location}: not a readable Parquet file: {error}") from None
-
-
-def _holds_text(kind: pa.DataType) -> bool:
-    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
-    return kind in (pa.string(), pa.large_string(), pa.string_view())
+    with open_parquet(location) as parquet:
+        names = [field.name for field in parquet.schema_arrow if is_text(field.type)]
+        chosen = _choose_column(location, names, column)
+        for batch in parquet.iter_batches(_ROWS, columns=[chosen], use_threads=False):
+            batch.validate(full=True)  # Parquet does not check its strings' UTF-8.
+            yield batch.column(0)
 
 
 def _read_json_lines(location: str, encoding: str, column: str | None) -> Iterator[str | None]:
@@ -123,7 +116,7 @@ def _read_table(location: str, encoding: str, column: str | None) -> Iterator[st
     start, delimiter, names = _find_header(location, head, column)
     position = names.index(_choose_column(location, names, column))
     csv.field_size_limit(2**31 - 1)
-    quoting = csv.QUOTE_NONE if files.suffix(location) == ".tsv" else csv.QUOTE_MINIMAL
+    quoting: Any = csv.QUOTE_NONE if files.suffix(location) == ".tsv" else csv.QUOTE_MINIMAL
     rows = csv.reader(
         chain(head[start + 1 :], lines), delimiter=delimiter, quoting=quoting, strict=True
     )

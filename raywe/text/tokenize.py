@@ -39,7 +39,8 @@ class Tokenizer:
 
     def spans(self, text: str) -> Iterator[Span]:
         """Each token with its start and end in `text`. No phrase swallows punctuation."""
-        spans = [(*m.span(), self.normalize(m[0])) for m in _RULES[self.rule].finditer(text)]
+        matches = _RULES[self.rule].finditer(text)
+        spans = [(match.start(), match.end(), self.normalize(match[0])) for match in matches]
         for pairs in self.phrases:
             spans = list(_join_pairs(text, spans, pairs))
         return iter(spans)

@@ -19,7 +19,7 @@ def test_the_engine_follows_the_cpu_engine(topic_corpus, model):
     from raywe.embedding.gpu_engine import GpuEngine
 
     plan = Plan.make(topic_corpus, EmbedSettings(model=model, dim=20, sample=1e-2, epochs=1))
-    blocks = list(plan.schedule.blocks(topic_corpus, plan.model, 0, 0, 1))[:3]
+    blocks = list(plan.schedule.blocks(topic_corpus, plan.model, 0, 0, 1))[:14]
     results = []
     for engine in (
         plan.engine(),
@@ -30,7 +30,7 @@ def test_the_engine_follows_the_cpu_engine(topic_corpus, model):
         loss, examples = np.sum([engine.train(block) for block in blocks], axis=0)
         results.append((loss / examples, examples, engine.values().shape))
     (cpu_loss, cpu_examples, cpu_shape), (loss, examples, shape) = results
-    assert loss < 0.9 * plan.model.initial_loss
+    assert loss < 0.95 * plan.model.initial_loss
     assert loss == pytest.approx(cpu_loss, rel=0.1)
     assert examples == pytest.approx(cpu_examples, rel=0.05)
     assert shape == cpu_shape

@@ -41,7 +41,8 @@ def start(topic_text, topic_corpus, tmp_path):
 
     yield run
     for process in started:
-        process.terminate()
+        if process.poll() is None:
+            process.terminate()
 
 
 def wait_for_a_new_checkpoint(driver, tmp_path):
@@ -54,7 +55,7 @@ def wait_for_a_new_checkpoint(driver, tmp_path):
 
 
 def named(processes, name):
-    return [p for p in processes if p.is_running() and name in " ".join(p.cmdline())]
+    return [p for p in processes if p.is_running() and name in str(p.as_dict(["cmdline"]))]
 
 
 def assert_all_gone(processes):
@@ -67,8 +68,9 @@ def test_a_killed_worker_server_and_driver_change_nothing(start, tmp_path, undis
     driver = start()
     for victim in ("RayTrainWorker", "ParameterServer"):
         processes = wait_for_a_new_checkpoint(driver, tmp_path)
+        servers = named(processes, "ray::ParameterServer")
         named(processes, f"ray::{victim}")[-1].kill()
-        assert_all_gone(named(processes, "ray::ParameterServer"))
+        assert_all_gone(servers)
     processes = wait_for_a_new_checkpoint(driver, tmp_path)
     driver.kill()
     assert_all_gone(processes)
@@ -90,3 +92,10 @@ def test_ctrl_c_takes_ray_down_quietly(start, tmp_path):
     assert log.endswith("error: interrupted\n")
     assert len([line for line in log.splitlines() if not line.startswith("training")]) == 3, log
     assert_all_gone(processes)
+
+
+def test_overlapped_rounds_on_actors(topic_text, purity, monkeypatch):
+    monkeypatch.setattr("raywe.embedding.word2vec.SHARED_BLOCK", (1000, 2000))
+    vectors = raywe.embed(topic_text, **SETTINGS | {"epochs": 12, "workers": 2})
+    assert purity(vectors) > 0.95
+    assert len(vectors.summary["losses"]) == 12

@@ -109,16 +109,14 @@ def test_only_the_same_command_resumes(topic_text, tmp_path, monkeypatch, caplog
 @pytest.mark.parametrize("settings", [{}, {"subwords": True}, {"loss": "hs"}], ids=str)
 def test_training_continues_with_a_grown_vocabulary(topic_text, tmp_path, purity, settings):
     first = raywe.embed(topic_text, tmp_path / "first", **SMALL | settings)
-    about_c = [line for line in topic_text.read_text().splitlines() if "c1 " in line]
-    (tmp_path / "new.txt").write_text(
-        "\n".join(line.replace("c1 ", "novel ") for line in about_c * 3)
-    )
+    lines = [line for line in topic_text.read_text().splitlines()[:3000] if "a" not in line]
+    (tmp_path / "new.txt").write_text("\n".join(line.replace("c1 ", "novel ") for line in lines))
 
     grown = raywe.embed(tmp_path / "new.txt", continue_from=tmp_path / "first", sample=1e-2)
 
     assert set(grown.words) == {*first.words, "novel"}
     assert grown.most_similar("novel")[0][0].startswith("c")
-    assert grown.counts.sum() == first.counts.sum() + 36 * len(about_c)
+    assert grown.counts.sum() == first.counts.sum() + 12 * len(lines)
     assert grown.counts.tolist() == sorted(grown.counts, reverse=True)
     assert purity(grown) > 0.95
     with pytest.raises(raywe.InputError, match="has dim 24, which cannot change"):
@@ -137,3 +135,15 @@ def test_bad_requests_are_refused_before_training(cli, topic_text, topic_corpus,
     ]:
         assert message in cli("embed", *arguments, status=2).stderr
     assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]
+
+
+def test_a_long_run_overlaps_transfer_and_learns_as_well(topic_corpus, monkeypatch, purity):
+    monkeypatch.setattr("raywe.embedding.word2vec.SHARED_BLOCK", (1000, 2000))
+    settings, losses = EmbedSettings(**SMALL, workers=4, epochs=20), []
+    for repeatable in (False, True):
+        plan = Plan.make(topic_corpus, settings.replace(repeatable=repeatable))
+        assert (plan.schedule.overlap_from < 1) != repeatable
+        state, _ = simulation.simulate(plan, fresh(plan))
+        assert purity(to_vectors(state.table, plan.model, topic_corpus, settings, {})) > 0.95
+        losses.append(plan.epoch_losses(state.ledger)[-1])
+    assert losses[0] == pytest.approx(losses[1], rel=0.01)

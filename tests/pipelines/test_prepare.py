@@ -171,7 +171,7 @@ def test_phrases_agree_with_gensim(prepare, tmp_path):
             "no spaces between",
         ),
         ("a.gz", gzip.compress(b"a b " * 1000)[:-12], r"a\.gz: .*ended"),
-        ("a.parquet", b"a b c", "not a readable Parquet"),
+        ("a.parquet", b"a b c", "not readable as Parquet"),
         ("a.jsonl", b'{"text": "a"}\n{"text": \n', "line 2: not valid JSON"),
         ("a.jsonl", b'{"title": "a", "body": "b"}', "--column from: title, body"),
         ("a.csv", b"id,text\n1,a, b\n", "line 2: 3 fields under a header of 2"),

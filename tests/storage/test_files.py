@@ -67,3 +67,17 @@ def test_an_input_is_known_through_a_link(tmp_path):
     (tmp_path / "link").symlink_to("in")
     with pytest.raises(InputError, match="also an input"):
         files.refuse_overwriting_inputs(str(tmp_path / "link"), [str(tmp_path / "in")])
+
+
+def test_replacing_keeps_links_modes_and_pipes(tmp_path):
+    private, link, pipe = tmp_path / "private", tmp_path / "link", tmp_path / "pipe"
+    private.touch(0o600)
+    link.symlink_to(private)
+    os.mkfifo(pipe)
+    reader = os.open(pipe, os.O_RDONLY | os.O_NONBLOCK)
+    for path in link, pipe:
+        with files.replace_file(str(path)) as file:
+            file.write(b"new")
+    assert link.is_symlink() and pipe.is_fifo()
+    assert private.read_bytes() == os.read(reader, 9) == b"new"
+    assert private.stat().st_mode & 0o777 == 0o600
