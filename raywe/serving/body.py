@@ -37,9 +37,14 @@ async def read_fields(request: Request, max_bytes: int) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if value is not None}
 
 
-async def _read_body(request: Request, max_bytes: int) -> bytes:
+def declared_size(request: Request) -> int:
+    """The body's Content-Length, or 0 if it comes in chunks."""
     declared = request.headers.get("content-length", "")
-    size = int(declared) if declared.isdecimal() else 0
+    return int(declared) if declared.isdecimal() else 0
+
+
+async def _read_body(request: Request, max_bytes: int) -> bytes:
+    size = declared_size(request)
     body = bytearray()
     if size <= max_bytes:
         async for chunk in request.stream():

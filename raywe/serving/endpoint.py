@@ -13,13 +13,16 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
 from raywe.serving import metrics, pages
-from raywe.serving.body import read_fields
+from raywe.serving.body import declared_size, read_fields
 from raywe.serving.catalog import Catalog
 from raywe.serving.models import Latest
 from raywe.serving.schema import Refusal
 from raywe.serving.translation import Translation
 
 log = logging.getLogger(__name__)
+
+SMALL_BYTES = 512
+TURNS_BETWEEN = 16
 
 Snapshots = Callable[[], Awaitable[list[Mapping[str, float]]]]
 
@@ -34,6 +37,7 @@ class Endpoint:
         self._settings, self._metrics = translation.settings, translation.metrics
         self._key = self._settings.required_key()
         self._pending = 0
+        self._turn = asyncio.Lock()
         self._queries: dict[str, Callable[[Catalog, dict[str, Any]], Awaitable[Any]]] = {
             "/translate": translation.translate,
             "/words": translation.words,
@@ -93,11 +97,23 @@ class Endpoint:
             async with asyncio.timeout(self._settings.timeout):
                 fields = await read_fields(request, self._settings.max_bytes)
                 self._check_key(request, fields)
+                if not 0 < declared_size(request) <= SMALL_BYTES:
+                    await self._wait_for_turn()
                 return _json(await self._queries[route](self._catalog.current, fields))
         except TimeoutError:
             raise Refusal(503, f"Not finished within {self._settings.timeout:g} s") from None
         finally:
             self._pending -= 1
+
+    async def _wait_for_turn(self) -> None:
+        """Start large requests one at a time, with turns of the event loop between them.
+
+        The loop accepts one connection a turn. If a turn worked through every large request, new
+        ones would wait in the socket's backlog, where `max_pending` cannot count or refuse them.
+        """
+        async with self._turn:
+            for _ in range(TURNS_BETWEEN):
+                await asyncio.sleep(0)
 
     def _check_key(self, request: Request, fields: Mapping[str, Any]) -> None:
         if self._key is None:
