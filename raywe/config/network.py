@@ -16,7 +16,7 @@ class LoopSettings(TrainingSettings):
     """Passes over the data. With neither limit: 40, or more if the data is very small."""
     optimizer: Literal["adamw", "sgd"] = "adamw"
     """The update rule."""
-    lr: float = Field(3e-3, gt=0)
+    lr: float = Field(4e-3, gt=0)
     """The highest learning rate."""
     schedule: Literal["linear", "halving", "constant"] = "linear"
     """Fall to zero over the second half of the run, or halve five times in its last third."""
@@ -30,7 +30,7 @@ class LoopSettings(TrainingSettings):
     """What the summed loss is divided by, counted over all workers."""
     dropout: float = Field(0.3, ge=0, lt=1)
     """The share of values that are dropped, once it has risen."""
-    dropout_epochs: int = Field(40, ge=0)
+    dropout_epochs: int = Field(24, ge=0)
     """Dropout rises from zero over this many passes: it only helps once the data repeats."""
     accumulate: int = Field(1, ge=1, le=10_000)
     """Batches that each worker adds up for one update."""
@@ -39,7 +39,7 @@ class LoopSettings(TrainingSettings):
     validations: int = Field(30, ge=1, le=100_000)
     """How often to validate, evenly spread over the run."""
     patience: int = Field(8, ge=0)
-    """Stop after this many validations without a new best; 0 never stops early."""
+    """Wind down after this many validations without a new best; 0 never stops early."""
     average: int = Field(5, ge=1, le=100)
     """Average up to this many of the best validated weights, as far as that lowers the loss."""
     threads: int | None = Field(None, ge=1, le=1024)

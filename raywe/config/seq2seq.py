@@ -9,7 +9,7 @@ from raywe.config.network import LoopSettings
 
 Device = Annotated[str, Field(pattern=r"^(cpu|cuda:\d+)$")]
 
-_DIM_AND_LAYERS = {"transformer": (128, 4), "attention": (256, 2), "lstm": (384, 2)}
+_DIM_AND_LAYERS = {"transformer": (192, 3), "attention": (256, 2), "lstm": (384, 2)}
 
 
 class Architecture(Settings):
@@ -18,9 +18,9 @@ class Architecture(Settings):
     arch: Literal["transformer", "attention", "lstm"] = "transformer"
     """A Transformer, an LSTM with attention, or the plain LSTM of Sutskever et al. 2014."""
     dim: int | None = Field(None, ge=2, le=16_384)
-    """The width. Otherwise 128 for transformer, 256 for attention and 384 for lstm."""
+    """The width. Otherwise 192 for transformer, 256 for attention and 384 for lstm."""
     layers: int | None = Field(None, ge=1, le=100)
-    """Layers in the encoder, and in the decoder. Otherwise 4 for transformer, else 2."""
+    """Layers in the encoder, and in the decoder. Otherwise 3 for transformer, else 2."""
     heads: int = Field(4, ge=1)
     """Attention heads."""
     feed_forward: int | None = Field(None, ge=1, le=65_536)
@@ -64,7 +64,7 @@ class Seq2SeqSettings(LoopSettings, Architecture):
     max_length: int = Field(200, ge=2, le=4096)
     """Pairs with more tokens than this on a side are left out of training."""
     batch_tokens: int | None = Field(None, ge=1)
-    """Tokens a side in a batch, with padding. Otherwise 1,024 on a CPU and 4,096 on a GPU."""
+    """Tokens a side in a batch, with padding. Otherwise up to 2,048 on a CPU, 4,096 on a GPU."""
     batch_sentences: int | None = Field(None, ge=1)
     """Pairs in a batch, instead of batch_tokens."""
     label_smoothing: float = Field(0.1, ge=0, lt=1)

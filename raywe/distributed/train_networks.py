@@ -1,6 +1,7 @@
 """Data-parallel training of any network on Ray Train, fed by Ray Data."""
 
 import logging
+import sys
 import threading
 import uuid
 from collections.abc import Callable, Iterable, Iterator
@@ -16,6 +17,7 @@ import torch
 from ray.util.queue import Queue
 
 from raywe.distributed.resources import Share
+from raywe.distributed.runtime import is_private
 from raywe.errors import RayweError
 from raywe.training.checkpoint import Report
 from raywe.training.team import Team
@@ -47,6 +49,7 @@ def train_on_ray(
     shared_plan = ray.put(plan)
     # NCCL refuses two ranks on one card.
     backend = "nccl" if share.resources.get("GPU", 0) >= 1 else "gloo"
+    loopback = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
     with _relayed(observe) as news:
         trainer = ray.train.torch.TorchTrainer(
             lambda: _work(ray.get(shared_plan), news, result),
@@ -59,6 +62,7 @@ def train_on_ray(
             run_config=ray.train.RunConfig(
                 name=f"train-{uuid.uuid4().hex}",  # The plan resumes by its recipe, not by name.
                 storage_path=scratch,
+                worker_runtime_env={"env_vars": loopback} if is_private() else None,
                 failure_config=ray.train.FailureConfig(max_failures=RESTARTS),
             ),
         )

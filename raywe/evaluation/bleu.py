@@ -2,7 +2,9 @@
 
 import itertools
 from collections import Counter
-from typing import Protocol, runtime_checkable
+from typing import NamedTuple, Protocol, runtime_checkable
+
+import numpy as np
 
 from raywe.errors import InputError
 from raywe.evaluation.score import Score, percent
@@ -40,7 +42,10 @@ def score_bleu(
             translations += model.translate(text.source[start : start + _SENTENCES_AT_ONCE])
             bar.update(len(translations) - start)
 
-    metrics = BLEU(lowercase=lowercase, tokenize=tokenizer), CHRF(lowercase=lowercase)
+    metrics = (
+        BLEU(lowercase=lowercase, tokenize=tokenizer, force=tokenizer == "none"),
+        CHRF(lowercase=lowercase),
+    )
     bleu, chrf = (metric.corpus_score(translations, [text.target]) for metric in metrics)
     signature, chrf_signature = (str(metric.get_signature()) for metric in metrics)
     details = {
@@ -56,6 +61,30 @@ def score_bleu(
         f"coverage {coverage:.1f}% of source tokens; {signature}"
     )
     return Score("bleu", min(bleu.score, 100.0), coverage, line, details)
+
+
+class Band(NamedTuple):
+    """Source sentences of like length."""
+
+    words: str
+    """Their lengths, as in `8-9`."""
+    sentences: int
+    bleu: float
+
+
+def bleu_by_length(text: Batch, translations: list[str], most: int = 8) -> list[Band]:
+    """Corpus BLEU in up to `most` bands that hold about equally many sentences."""
+    from sacrebleu import corpus_bleu
+
+    lengths = np.array([len(sentence.split()) for sentence in text.source])
+    places = np.searchsorted(np.quantile(lengths, np.arange(1, most) / most), lengths)
+    bands = []
+    for place in np.unique(places):
+        rows = np.flatnonzero(places == place)
+        words = "-".join(dict.fromkeys(map(str, (lengths[rows].min(), lengths[rows].max()))))
+        bleu = corpus_bleu([translations[n] for n in rows], [[text.target[n] for n in rows]])
+        bands.append(Band(words, len(rows), bleu.score))
+    return bands
 
 
 def _coverage(model: Translator, sentences: list[str]) -> float:

@@ -1,4 +1,4 @@
-"""Pictures of word vectors, in the plane of their first two principal directions."""
+"""Pictures: vectors in the plane of their first two principal directions, and BLEU by length."""
 
 import logging
 import warnings
@@ -9,6 +9,7 @@ import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
+from raywe.evaluation.bleu import Band
 from raywe.vectors.neighbours import unit
 
 log = logging.getLogger(__name__)
@@ -53,7 +54,21 @@ def draw_words(file: BinaryIO, image_format: str, groups: Sequence[Group]) -> No
     axes.set_ylabel(f"second principal direction ({shares[1]:.0%})")
     if len(groups) > 1:
         axes.legend()
+    _save(figure, file, image_format)
 
+
+def draw_bleu_by_length(file: BinaryIO, image_format: str, bands: Sequence[Band]) -> None:
+    figure = Figure(figsize=(8, 5), layout="constrained")
+    axes = figure.subplots()
+    labels = [f"{band.words}\n({band.sentences:,})" for band in bands]
+    axes.plot(labels, [band.bleu for band in bands], color=_STYLES[0][0], marker="o")
+    axes.set(xlabel="words in the source (sentences)", ylabel="BLEU")
+    axes.set_ylim(0, 1 + 1.1 * max(band.bleu for band in bands))
+    axes.grid(axis="y", color="0.9")
+    _save(figure, file, image_format)
+
+
+def _save(figure: Figure, file: BinaryIO, image_format: str) -> None:
     # SVG keeps words as text, which the viewer draws in any script that it has a font for.
     with matplotlib.rc_context({"svg.fonttype": "none"}), warnings.catch_warnings(record=True) as w:
         warnings.simplefilter("always")

@@ -13,6 +13,7 @@ from raywe.vectors.vectors import Vectors
 _MODELS = {
     "vectors": "raywe.vectors.vectors:Vectors",
     "alignment": "raywe.alignment.alignment:Alignment",
+    "seq2seq": "raywe.seq2seq.translator:Translator",
 }
 
 

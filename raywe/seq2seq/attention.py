@@ -1,5 +1,6 @@
 """Multi-head attention: over the source, and over the target so far."""
 
+from contextlib import nullcontext
 from typing import NamedTuple
 
 import torch
@@ -10,6 +11,7 @@ from torch.nn.functional import scaled_dot_product_attention
 from raywe.seq2seq.network import pick
 from raywe.text.sentence_codes import PAD
 from raywe.training.dropout import Dropout
+from raywe.training.tuning import project
 
 # cuDNN's attention compiles a plan for every new shape, and search meets one at each step.
 _GPU_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
@@ -20,13 +22,10 @@ def attend(query: Tensor, keys: Tensor, values: Tensor, bias: Tensor | None, hea
     dtype = query.dtype
     # torch's fused CPU kernel is ten times slower in bfloat16 on sentences this short.
     inner = torch.promote_types(dtype, torch.float32) if query.is_cpu else dtype
-    parts = [x.to(inner).unflatten(2, (heads, -1)).transpose(1, 2) for x in (query, keys, values)]
+    q, k, v = (x.to(inner).unflatten(2, (heads, -1)).transpose(1, 2) for x in (query, keys, values))
     mask = None if bias is None else bias.to(inner)
-    if query.is_cpu:
-        mixed = scaled_dot_product_attention(*parts, mask, is_causal=bias is None)
-    else:
-        with sdpa_kernel(_GPU_KERNELS):
-            mixed = scaled_dot_product_attention(*parts, mask, is_causal=bias is None)
+    with nullcontext() if query.is_cpu else sdpa_kernel(_GPU_KERNELS):
+        mixed = scaled_dot_product_attention(q, k, v, mask, is_causal=bias is None)
     return mixed.transpose(1, 2).flatten(2).to(dtype)
 
 
@@ -38,9 +37,14 @@ def padding_bias(source: Tensor, dtype: torch.dtype) -> Tensor:
     return bias[:, None, None, : source.shape[1]]
 
 
-def linear(inputs: int, outputs: int) -> nn.Linear:
+class Linear(nn.Linear):
     """Without a bias: the normalisation before each block has one."""
-    return nn.Linear(inputs, outputs, bias=False)
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__(inputs, outputs, bias=False)
+
+    def forward(self, states: Tensor) -> Tensor:
+        return project(states, self.weight)
 
 
 class Memory(NamedTuple):
@@ -63,8 +67,8 @@ class SourceAttention(nn.Module):
         super().__init__()
         self.heads = heads
         self.norm = nn.LayerNorm(dim)
-        self.query, self.keys_values = linear(dim, dim), linear(dim, 2 * dim)
-        self.out, self.dropout = linear(dim, dim), Dropout()
+        self.query, self.keys_values = Linear(dim, dim), Linear(dim, 2 * dim)
+        self.out, self.dropout = Linear(dim, dim), Dropout()
 
     def memorise(self, encoded: Tensor, bias: Tensor) -> Memory:
         keys, values = self.keys_values(encoded).chunk(2, dim=2)
@@ -122,7 +126,7 @@ class SelfAttention(nn.Module):
         super().__init__()
         self.heads = heads
         self.norm = nn.LayerNorm(dim)
-        self.project, self.out, self.dropout = linear(dim, 3 * dim), linear(dim, dim), Dropout()
+        self.project, self.out, self.dropout = Linear(dim, 3 * dim), Linear(dim, dim), Dropout()
 
     def forward(self, states: Tensor, bias: Tensor | None) -> Tensor:
         query, keys, values = self.project(self.norm(states)).chunk(3, dim=2)

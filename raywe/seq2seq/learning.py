@@ -24,7 +24,8 @@ from raywe.training.losses import consistent_cross_entropy, cross_entropy, log_l
 from raywe.training.team import Team
 from raywe.training.tuning import tuned
 
-_BATCH_TOKENS = {"cpu": 1024, "cuda": 4096}
+_BATCH_TOKENS = {"cpu": 2048, "cuda": 4096}
+_FEWEST_BATCH_TOKENS = 512
 
 
 class Rows(NamedTuple):
@@ -71,8 +72,10 @@ class Plan:
         """Train on `device`, together with the rest of `team`."""
         settings, pairs = self.settings, Artifact(self.pairs)
         languages = Languages.read(pairs)
+        # A small corpus gets small batches, so that an epoch still has many updates.
+        usual = min(_BATCH_TOKENS[device.type], max(_FEWEST_BATCH_TOKENS, pairs.meta["pairs"] // 6))
         size = BatchSize(
-            settings.batch_tokens or _BATCH_TOKENS[device.type],
+            settings.batch_tokens or usual,
             settings.batch_sentences,
             few_shapes=device.type == "cuda",
         )

@@ -5,7 +5,7 @@ import random
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -56,7 +56,7 @@ def write_pairs(
     stride = max(HELD_OUT_SHARE, total // HELD_OUT_MOST)
     fitting = kept = 0
     with writer.open("train.parquet") as file, pq.ParquetWriter(file, _SCHEMA) as parquet:
-        for batch in text.batches(5 * GROUP_PAIRS):
+        for batch in replace(text, quiet=True).batches(5 * GROUP_PAIRS):
             table = _encode(batch, languages, settings.max_length)
             is_held = np.arange(fitting, fitting + len(table)) % stride == stride - 1
             fitting += len(table)

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -49,7 +50,7 @@ class Layer(nn.Module):
     def forward(
         self, inputs: Tensor, real: Tensor | None = None, cells: Cells | None = None
     ) -> tuple[Tensor, Cells]:
-        inputs = inputs.to(self.lstm.weight_ih_l0.device)
+        inputs = inputs.to(next(self.parameters()).device)
         bias = inputs.new_zeros(*inputs.shape[:2], _BIAS_COLUMNS)
         bias[..., :1].fill_(1)
         inputs = torch.cat([inputs, bias], dim=2)
@@ -109,7 +110,7 @@ class PlainLstm(Network):
             after.append(last)
         return self.dropout(states).to(self.output_weight.device), after
 
-    def _encode(self, source: Tensor) -> list[Cells | None]:
+    def _encode(self, source: Tensor) -> list[Cells]:
         # Either way the padding comes first, and the end token last.
         width, lengths = source.shape[1], (source != PAD).sum(1, keepdim=True)
         columns = torch.arange(width, device=source.device)
@@ -177,7 +178,7 @@ class AttentionLstm(Network):
     def _memories(self, source: Tensor) -> list[Memory]:
         encoded = self._encode(source)
         bias = padding_bias(source, encoded.dtype)
-        return [attention.memorise(encoded, bias) for attention in self.attention]
+        return [cast(SourceAttention, one).memorise(encoded, bias) for one in self.attention]
 
 
 class _Decoding:

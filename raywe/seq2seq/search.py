@@ -10,6 +10,7 @@ from torch import Tensor
 from raywe.seq2seq.network import Network
 from raywe.text.sentence_codes import END, PAD, START
 from raywe.training.losses import log_likelihoods
+from raywe.training.tuning import project
 
 _BLOCK = 64
 
@@ -71,7 +72,9 @@ def beam_search(
 
 
 def _log_chances(networks: Sequence[Network], states: list[Tensor]) -> Tensor:
-    each = [(s @ n.output_weight.T).log_softmax(2) for n, s in zip(networks, states, strict=True)]
+    each = [
+        project(s, n.output_weight).log_softmax(2) for n, s in zip(networks, states, strict=True)
+    ]
     return _mean_chance(each)
 
 

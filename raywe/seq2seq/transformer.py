@@ -1,16 +1,17 @@
 """The Transformer (Vaswani et al. 2017), normalised before each block, with tied embeddings."""
 
 import functools
+from typing import cast
 
 import torch
 from torch import Tensor, nn
 
 from raywe.seq2seq.attention import (
     History,
+    Linear,
     Memory,
     SelfAttention,
     SourceAttention,
-    linear,
     padding_bias,
 )
 from raywe.seq2seq.network import Network, mean_over_tokens, shifted
@@ -21,7 +22,7 @@ class FeedForward(nn.Module):
     def __init__(self, dim: int, inner: int) -> None:
         super().__init__()
         self.norm = nn.LayerNorm(dim)
-        self.widen, self.narrow, self.dropout = linear(dim, inner), linear(inner, dim), Dropout()
+        self.widen, self.narrow, self.dropout = Linear(dim, inner), Linear(inner, dim), Dropout()
 
     def forward(self, states: Tensor) -> Tensor:
         return self.dropout(self.narrow(self.widen(self.norm(states)).relu()), states)
@@ -88,7 +89,7 @@ class Transformer(Network):
 
     def _memories(self, source: Tensor) -> list[Memory]:
         encoded, bias = self._encode(source)
-        return [layer.source.memorise(encoded, bias) for layer in self.decoder]
+        return [cast(DecoderLayer, layer).source.memorise(encoded, bias) for layer in self.decoder]
 
 
 class _Decoding:
@@ -102,7 +103,8 @@ class _Decoding:
         states = network.embed(network.target_embedding, tokens, self._position - 1, self._position)
         self._history.extend()
         for number, layer in enumerate(network.decoder):
-            states = layer.step(states, self._memories[number], self._history, number)
+            memory = self._memories[number]
+            states = cast(DecoderLayer, layer).step(states, memory, self._history, number)
         return network.decoder_norm(states)
 
     def reorder(self, sentences: Tensor | None, parents: Tensor) -> None:

@@ -179,7 +179,8 @@ class Translator:
                 self.networks, source, limits, search.beam, search.length_penalty, banned
             )
             for row, ranked in zip(rows, found, strict=True):
-                unknown, texts = languages.source.unknown_words(sentences[row]), {}
+                unknown = languages.source.unknown_words(sentences[row])
+                texts: dict[str, Hypothesis] = {}
                 for tokens, score in ranked:  # Different pieces can spell the same text.
                     text = languages.target.decode(tokens, unknown)
                     texts.setdefault(text, Hypothesis(text, score))

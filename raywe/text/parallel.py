@@ -43,6 +43,8 @@ class ParallelText:
     default_split: str | None = None
     """The `split` to use if none is given and the file has that column."""
     encoding: str = "utf-8"
+    quiet: bool = False
+    """For a second pass, which has nothing new to tell."""
 
     @property
     def name(self) -> str:
@@ -65,7 +67,7 @@ class ParallelText:
             raise InputError(f"{self.name}: holds no sentence pairs")
         if number == 1 and "\r" in target.strip():
             raise InputError(f"{self.name}: its lines end in a lone CR; save it with LF or CRLF")
-        if blank:
+        if blank and not self.quiet:
             log.warning("%s, %s: a side is blank; skipped", self.name, name_places(blank))
 
     def batches(self, size: int = 10_000) -> Iterator[Batch]:
@@ -205,7 +207,8 @@ class ParallelText:
 
     def _split_to_read(self, location: str, has_splits: bool) -> str | None:
         if self.split is None and self.default_split and has_splits:
-            log.info("%s: reading the rows of its %s split", location, self.default_split)
+            if not self.quiet:
+                log.info("%s: reading the rows of its %s split", location, self.default_split)
             return self.default_split
         if self.split not in (None, "all") and not has_splits:
             raise InputError(f"{location}: has no column {_SPLIT_COLUMN!r}")

@@ -16,7 +16,7 @@ from raywe.errors import InputError
 PAD, UNKNOWN, START, END = range(4)
 _RESERVED = ["<pad>", "<unk>", "<s>", "</s>"]
 
-_WORD_OR_MARK = regex.compile(r"\w+|\S")
+_WORD_OR_MARK = regex.compile(r"(?P<word>\w+)|\S")
 _GLUE = "\x1f"
 """On a punctuation mark, where it touches its neighbour. `tidy` leaves none in any text."""
 _GLUED = re.compile(f" ?{_GLUE} ?")
@@ -115,9 +115,8 @@ class WordCode:
     def split(sentence: str) -> list[str]:
         text = f" {tidy(sentence)} "
         return [
-            found[0]
-            if len(found[0]) > 1 or found[0].isalnum()
-            else _GLUE * (text[found.start() - 1] != " ")
+            found["word"]
+            or _GLUE * (text[found.start() - 1] != " ")
             + found[0]
             + _GLUE * (text[found.end()] != " ")
             for found in _WORD_OR_MARK.finditer(text)

@@ -85,12 +85,14 @@ class Trainer:
                 at.epoch, at.updates_in_epoch = at.epoch + 1, 0
                 continue
             progress = self._schedule.progress(at)
-            last = history[-1].progress if history else 0
-            if int(progress * self._settings.validations) > int(last * self._settings.validations):
+            last, count = history[-1].progress if history else 0, self._settings.validations
+            if int(progress * count) > int(last * count) or progress >= self._schedule.end(at):
                 history.append(self._validate(progress))
                 if self._team.rank == 0:
                     observe(history[-1])
-                if progress == 1 or self._has_stalled():
+                if at.stalled_at is None and self._has_stalled():
+                    at.stalled_at = progress
+                if progress >= self._schedule.end(at):
                     break
             if at.seconds - saved_at >= 60 * self._settings.checkpoint_minutes:
                 saved_at = at.seconds

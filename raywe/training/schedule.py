@@ -23,6 +23,8 @@ class Position:
     examples: int = 0
     tokens: int = 0
     seconds: float = 0.0
+    stalled_at: float | None = None
+    """The progress at which validation ceased to improve."""
 
 
 @dataclass(frozen=True)
@@ -45,11 +47,23 @@ class Schedule:
             by_time = at.seconds / max(0.99 * 60 * minutes - self.seconds_spent, 6 * minutes)
         return min(1, max(by_time, passes / epochs if epochs else 0))
 
+    def end(self, at: Position) -> float:
+        """The progress at which the run ends.
+
+        A loss that has stalled at a high rate still drops when the rate does. So a linear schedule
+        that stops early first takes a quarter as long again to fall to zero.
+        """
+        if at.stalled_at is None:
+            return 1
+        return min(1, at.stalled_at * (1.25 if self.settings.schedule == "linear" else 1))
+
     def rate(self, at: Position) -> float:
         progress, settings = self.progress(at), self.settings
         factor = min(1, max((at.updates + 1) / max(1, settings.warmup), 10 * progress))
         if settings.schedule == "linear":
-            factor *= min(1, 2 * (1 - progress))
+            factor *= min(1, 2 * (1 - (at.stalled_at or progress)))
+            if at.stalled_at:
+                factor *= max(0, self.end(at) - progress) / (self.end(at) - at.stalled_at)
         elif settings.schedule == "halving":  # Over 7.5 epochs: each half epoch after the fifth.
             factor /= 2 ** max(0, math.floor(15 * progress) - 9)
         return settings.lr * factor

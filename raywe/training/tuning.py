@@ -6,8 +6,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch
+from torch import Tensor
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_HAS_WIDE_KERNELS = (
+    torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
+)
 
 
 def compute_type(precision: str, device: torch.device) -> torch.dtype:
@@ -19,6 +23,14 @@ def compute_type(precision: str, device: torch.device) -> torch.dtype:
     else:
         native = torch.backends.mkldnn.is_available() and torch.cpu._is_avx512_bf16_supported()
     return torch.bfloat16 if native else torch.float32
+
+
+def project(states: Tensor, weight: Tensor) -> Tensor:
+    """`states @ weight.T`. In inference by oneDNN, as MKL leaves AVX-512 unused on AMD's CPUs."""
+    is_plain = states.is_cpu and states.dtype == torch.float32
+    if _HAS_WIDE_KERNELS and is_plain and torch.is_inference_mode_enabled():
+        return torch.ops.mkldnn._linear_pointwise(states, weight, None, "none", [], "")
+    return torch.nn.functional.linear(states, weight)
 
 
 @contextmanager

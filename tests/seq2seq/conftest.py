@@ -62,7 +62,7 @@ def toy_test(toy):
 def trained(toy_job, tmp_path_factory):
     """The folder of a Transformer that has learnt the toy task."""
     out = tmp_path_factory.mktemp("model")
-    train_seq2seq(out=out, **toy_job | {"epochs": 40, "lr": 0.01})
+    train_seq2seq(out=out, **toy_job | {"epochs": 50, "lr": 0.006, "layers": 2})
     return out
 
 

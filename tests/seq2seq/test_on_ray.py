@@ -1,0 +1,41 @@
+import os
+import signal
+
+import psutil
+import pytest
+
+from raywe.pipelines import seq2seq as pipeline
+from raywe.seq2seq import pairs
+
+pytestmark = pytest.mark.ray
+
+
+def test_two_workers_learn_from_streamed_pools_though_one_is_killed(
+    private_ray, toy_job, toy_test, tmp_path, monkeypatch, caplog
+):
+    killed = []
+
+    def kill_a_worker(report, folder):
+        print(report, flush=True)
+        if not killed and (tmp_path / ".work" / "checkpoint" / "manifest.json").exists():
+            family = psutil.Process().children(recursive=True)
+            workers = [p for p in family if p.is_running() and "RayTrainWorker" in _title(p)]
+            killed.append(workers[-1].pid)
+            os.kill(killed[0], signal.SIGKILL)
+
+    monkeypatch.setattr(pipeline, "show_report", kill_a_worker)
+    monkeypatch.setattr(pairs, "GROUP_PAIRS", 11)  # More groups than one pool holds.
+    job = {"workers": 2, "epochs": 5, "lr": 0.01, "arch": "attention", "batch_tokens": 32}
+    job |= {"validations": 10, "checkpoint_minutes": 0.005}
+    model = pipeline.train_seq2seq(out=tmp_path, **toy_job | job)
+    assert model.summary["resumed_at"] > 0
+    assert model.summary["epochs"] == 5
+    assert "a worker was lost" in caplog.text
+    assert sum(map(str.__eq__, model.translate(toy_test[0]), toy_test[1])) >= 45
+
+
+def _title(process):
+    try:
+        return " ".join(process.cmdline())
+    except psutil.Error:
+        return ""

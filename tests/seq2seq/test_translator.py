@@ -1,0 +1,115 @@
+import json
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import raywe
+from raywe.errors import InputError
+from raywe.seq2seq.translator import Translator
+
+
+@pytest.fixture(scope="module")
+def model(trained):
+    return raywe.load(trained)
+
+
+def test_layout_addresses_and_unknown_symbols_pass_through(model):
+    text = " old dog 🙂 red ∑ cat\n\nhttps://example.org/a 猫 runs\t€ 12"
+    expected = " Hund alt 🙂 rot ∑ Katze\n\nhttps://example.org/a 猫 läuft\t€ 12"
+    assert model.translate([text, "", "  "]) == [expected, "", "  "]
+
+
+def test_long_input_is_not_cut_off(model):
+    assert model.translate("old dog\t" * 3000) == "Hund alt\t" * 3000
+
+
+@settings(max_examples=15)
+@given(st.text(max_size=30))
+def test_any_text_keeps_its_lines(model, text):
+    assert model.translate(text).count("\n") == text.count("\n")
+
+
+def test_the_batch_has_no_say(model, toy_test):
+    assert model.translate(toy_test[0]) == model.translate(toy_test[0], batch_size=1)
+
+
+def test_search_scores_agree_with_forced_scores(model):
+    (ranked,) = model.search(["old cat runs"], beam=4)
+    assert ranked[0].text == "läuft Katze alt"
+    assert [one.score for one in ranked] == sorted((one.score for one in ranked), reverse=True)
+    ((log_probability, length),) = model.score(["old cat runs"], [ranked[0].text])
+    assert ranked[0].score == pytest.approx(log_probability / length, abs=1e-4)
+    assert model.nbest(["old cat runs"], 3, beam=4) == [[one.text for one in ranked[:3]]]
+
+
+def test_an_ensemble_is_saved_whole_and_needs_the_same_tokens(model, toy_job, tmp_path):
+    other = raywe.train_seq2seq(**toy_job | {"arch": "lstm", "epochs": 1, "seed": 2})
+    ensemble = Translator.ensemble([model, other])
+    ensemble.save(tmp_path)
+    assert raywe.load(tmp_path).search(["red cat"]) == ensemble.search(["red cat"])
+    assert ensemble.search(["red cat"]) != model.search(["red cat"])
+    words = raywe.train_seq2seq(**toy_job | {"tokens": "words", "epochs": 0.1})
+    with pytest.raises(InputError, match="model 2 has other tokens"):
+        Translator.ensemble([model, words])
+
+
+def test_a_model_of_format_1_still_translates():
+    model = raywe.load(Path(__file__).parents[1] / "storage" / "format1" / "seq2seq")
+    assert model.translate(["cat", "old dog"]) == ["Katze", "Hund alt"]
+
+
+def test_evaluate_and_plot(trained, toy, tmp_path):
+    source, target = toy / "test.en", toy / "test.de"
+    assert raywe.evaluate("bleu", trained, [source, target]).score > 90
+    from raywe.pipelines.plot import plot
+
+    bands = plot(trained, tmp_path / "bleu.svg", source=source, target=target)
+    assert [band.split()[0] for band in bands] == ["1", "2", "3", "4"]
+    assert "words in the source" in (tmp_path / "bleu.svg").read_text()
+    plot(trained, tmp_path / "pca.svg", words=["cat sees dog", "dog sees cat", "old dog"])
+    assert "dog sees cat" in (tmp_path / "pca.svg").read_text()
+
+
+@pytest.fixture
+def lists(tmp_path):
+    (tmp_path / "source").write_text("old dog\n\nred cat\n")
+    (tmp_path / "nbest").write_text(
+        "2 ||| Katze rot ||| LM0= -2 ||| -2\r\n"
+        "0 ||| alt Hund  ||| LM0= -1 ||| -1 ||| 0-0 1-1\r\n"
+        "0 ||| Hund alt ||| LM0= -1.5 ||| -1.5\r\n\r\n",
+        "utf-8-sig",
+    )
+    return tmp_path / "source", tmp_path / "nbest"
+
+
+def test_rescoring_averages_both_scores(trained, model, lists, tmp_path):
+    first, blank, last = raywe.rescore(trained, *lists, tmp_path / "out")
+    assert ([e.text for e in first], blank, len(last)) == (["Hund alt", "alt Hund"], [], 1)
+    ((own, _),) = model.score(["old dog"], ["Hund alt"])
+    assert first[0].score == pytest.approx((own - 1.5) / 2, abs=1e-4)
+    written = (tmp_path / "out").read_text().splitlines()
+    assert written[1].startswith("0 ||| alt Hund ||| LM0= -1 Seq2Seq0= -")
+    assert written[1].endswith(" ||| 0-0 1-1")
+    assert raywe.rescore(trained, *lists, weight=0)[0][0].text == "alt Hund"
+
+
+def test_the_rescore_command_gives_a_line_for_each_line(cli, trained, lists):
+    done = cli("rescore", trained, "--source", lists[0], "--nbest", lists[1], "--best", "--json")
+    assert json.loads(done.stdout)["lines"] == ["Hund alt", "", "Katze rot"]
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("0 ||| Hund", "expected number"),
+        ("3 ||| Hund ||| ||| 1", "is for sentence 3, but the source has 3 lines"),
+        ("-1 ||| Hund ||| ||| 1", "the sentence number"),
+        ("0 ||| Hund ||| ||| nan", "the score 'nan'"),
+    ],
+)
+def test_a_bad_list_is_named_by_line(trained, lists, line, cause):
+    lists[1].write_text(f"0 ||| Hund ||| ||| 1\n{line}\n")
+    with pytest.raises(InputError, match=f"nbest, line 2: {cause}"):
+        raywe.rescore(trained, *lists)
