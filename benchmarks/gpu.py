@@ -31,7 +31,7 @@ PARTS = {
     "lstm": "gpu_seq2seq:large_lstm",
     "ray": "gpu:ray_tests",
 }
-CORPUS_ROWS, VECTOR_WORDS = 390_000, 10_000
+CORPUS_ROWS, VECTOR_WORDS = 260_000, 10_000
 
 
 def tests(_data: Path, selection: str = "(gpu or triton) and not ray") -> dict:

@@ -59,3 +59,12 @@ def test_gpu_workers_share_parameter_servers(topic_corpus, purity):
     plan = Plan.make(topic_corpus, settings, "cuda")
     state, _ = simulate(plan, State.fresh(plan.model.initial_table(1)))
     assert purity(to_vectors(state.table, plan.model, topic_corpus, settings, {})) > 0.95
+
+
+@needs_card
+@pytest.mark.gpu
+@pytest.mark.ray
+def test_ray_train_workers_share_a_card(topic_text, purity):
+    vectors = raywe.embed(topic_text, dim=32, sample=1e-2, workers=2)
+    assert vectors.summary["device"] == "cuda"
+    assert purity(vectors) > 0.95
