@@ -18,20 +18,21 @@ import raywe
 from raywe.vectors.neighbours import CSLS_NEIGHBOURS, radii, top_k
 
 SAMPLE = 2000
-SHORTLIST = 50
 
 
-def exact_translations(queries: np.ndarray, source: np.ndarray, target: np.ndarray) -> np.ndarray:
-    """True CSLS winners. Exact radii are computed only for targets that could still win."""
-    near = top_k(queries, target, SHORTLIST, backend="numba")
-    # A radius over some of the source words is a lower bound on the true one.
-    known = radii(target, source[: len(source) // 20])
-    is_exact = np.zeros(len(target), bool)
-    best = near.rows[:, 0]
-    while len(rows := np.unique(best[~is_exact[best]])):
+def exact_translations(
+    queries: np.ndarray, source: np.ndarray, target: np.ndarray, rough_radii: np.ndarray
+) -> np.ndarray:
+    """True CSLS winners. A search that misses neighbours gives radii that are too low, so a
+    target that still wins with its exact radius would win if all radii were exact."""
+    known, is_exact = rough_radii.copy(), np.zeros(len(target), bool)
+    best, unsure = np.zeros(len(queries), int), np.arange(len(queries))
+    while len(unsure):
+        best[unsure] = top_k(queries[unsure], target, 1, known / 2, backend="numba").rows[:, 0]
+        unsure = unsure[~is_exact[best[unsure]]]
+        rows = best[unsure]
         known[rows] = top_k(target[rows], source, CSLS_NEIGHBOURS, backend="numba").scores.mean(1)
         is_exact[rows] = True
-        best = top_k(queries, target, 1, known / 2, backend="numba").rows[:, 0]
     return best
 
 
@@ -57,7 +58,9 @@ def main(folder: str, words: str = "200000") -> None:
     threads = faiss.omp_get_max_threads()
     print(f"exact faiss, {threads} threads: {theirs:.0f} s, {theirs / seconds:.1f}x", flush=True)
     sample = np.random.default_rng(0).choice(len(source), SAMPLE, replace=False)
-    same = (found[sample] == exact_translations(source[sample], source, target)).mean()
+    same = (
+        found[sample] == exact_translations(source[sample], source, target, target_radii)
+    ).mean()
     print(f"same top translation as exact search: {same:.1%} of {SAMPLE} words")
 
 

@@ -63,6 +63,7 @@ def solve(
     finding = _supervise(spaces, known, settings, search) if known else search()
     if settings.refine is not None:
         finding.rounds = settings.refine
+    log.info("fitting the final maps and ranking translations")
     maps = polish(
         spaces, finding.pairs, settings.mapping, finding.rounds, settings.refine_words, known
     )

@@ -47,6 +47,7 @@ class Outcome(BaseModel):
     number: int
     method: TrialMethod
     drawn: dict[str, Any]
+    dim: int
     seconds: float
     game_curve: list[float]
     """An adversarial game's criterion after each epoch, in its own space."""
@@ -143,6 +144,7 @@ class Arena:
             number=plan.number,
             method=plan.method,
             drawn=dict(plan.drawn),
+            dim=self.spaces.dim,
             seconds=time.perf_counter() - began,
             game_curve=game_curve,
             curve=curve,

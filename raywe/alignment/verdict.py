@@ -8,13 +8,14 @@ trials agree on frequency alone; such trials do not beat the null, so both signs
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from raywe.alignment.trial import SAME, Outcome, agreement
+from raywe.alignment.trial import AGREEMENT_WORDS, SAME, Outcome, agreement
 from raywe.config.align import Verdict
 
 CLEAR, SETTLED, STRONG = 0.15, 0.2, 0.5
 """The agreement that confirms a trial; that ends a search, from two others; and from one."""
 CLEAR_GAIN, FAINT_GAIN, LONE_GAIN = 0.03, 0.025, 0.04
 """The gain that a confirmed trial needs; that spares a half-confirmed one; and a lone one."""
+MIN_WORDS, ENOUGH_DIM = 100, 20
 CLEAR_HELD_OUT = 0.05
 AGREEMENT_PER_GAIN, AGREEMENT_PER_HELD_OUT = 4.0, 1.5
 """Rough ratios, from pairs on which both sides of each were measured."""
@@ -45,10 +46,13 @@ def judge_trials(outcomes: Sequence[Outcome]) -> Judgement:
         if others
         else f"the only trial gains {best.gain:.1%} on a random start, and none can confirm it"
     )
-    if best.gain >= CLEAR_GAIN and first >= CLEAR:
+    # With few words or dimensions, noise has a best fit of its own, which trials find and agree on.
+    words = min(len(best.translations), AGREEMENT_WORDS)
+    gain = best.gain * (words / AGREEMENT_WORDS) ** 0.5 * min(best.dim / ENOUGH_DIM, 1)
+    if gain >= CLEAR_GAIN and first >= CLEAR and words >= MIN_WORDS:
         return Judgement("aligned", reason, first, settled=first >= STRONG or second >= SETTLED)
-    if best.gain >= LONE_GAIN or (first >= SAME and best.gain >= FAINT_GAIN):
-        return Judgement("doubtful", reason, min(AGREEMENT_PER_GAIN * best.gain, 1), settled=False)
+    if gain >= LONE_GAIN or (first >= SAME and gain >= FAINT_GAIN):
+        return Judgement("doubtful", reason, min(AGREEMENT_PER_GAIN * gain, 1), settled=False)
     return Judgement("failed", reason, 0.0, settled=False)
 
 

@@ -5,6 +5,7 @@ import pytest
 import torch
 from torch.nn.functional import binary_cross_entropy_with_logits, leaky_relu
 
+import raywe
 from raywe.alignment import adversarial
 from raywe.alignment.adversarial import Games, play
 from raywe.alignment.critics import Critics
@@ -86,3 +87,11 @@ def test_the_game_itself_finds_the_rotation_in_float32(planted, monkeypatch):
     settings = AdversarialSettings(hidden=48, batch=64, epochs=5, copies=8)
     ((pairs, _),) = play(planted.spaces, settings, seed=1)
     assert np.mean(planted.pairs.target[pairs.source] == pairs.target) > 0.8
+
+
+@pytest.mark.gpu
+@pytest.mark.ray
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+def test_tune_trials_share_a_card(planted):
+    alignment = raywe.align(planted.source, planted.target, method="adversarial", device="cuda")
+    assert planted.precision(alignment) > 0.95

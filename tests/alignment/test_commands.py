@@ -9,8 +9,10 @@ import subprocess
 import sys
 import time
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
+import psutil
 import pyarrow.parquet as pq
 import pytest
 
@@ -147,7 +149,7 @@ def test_tune_gives_the_same_answer_after_a_kill_and_stays_quiet(cli, unrelated,
     environment = os.environ | {"HOME": str(home), "MPLCONFIGDIR": str(tmp_path / "mpl")}
     done = cli("align", source, target, *flags, "--workers", 3, "--json", status=3, env=environment)
     assert json.loads(done.stdout)["trials"] == 7
-    own = ("resuming the search", "starting a private Ray", "aligning", "error: the alignment")
+    own = ("resuming the search", "starting a private Ray", "aligning", "fitting", "error: the")
     assert done.stderr.startswith(own[0])
     assert all(line.startswith(own) for line in done.stderr.splitlines() if line.strip())
     assert not (home / "ray_results").exists()
@@ -167,3 +169,23 @@ def test_tune_finishes_on_any_number_of_cpus(planted, tmp_path, monkeypatch, cpu
     monkeypatch.setattr(runtime, "usable_cores", lambda: cpus)
     alignment = raywe.align(*planted.save(tmp_path), trials=3)
     assert planted.precision(alignment) > 0.95
+
+
+@pytest.mark.ray
+@pytest.mark.slow
+def test_ctrl_c_ends_a_search_and_keeps_its_journal(unrelated, tmp_path):
+    flags = ["--out", tmp_path / "out", "--method", "self-learning", "--trials", "5000"]
+    command = [sys.executable, "-m", "raywe", "align", *unrelated.save(tmp_path), *flags]
+    default_handler = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(
+        command, stderr=subprocess.PIPE, text=True, preexec_fn=default_handler
+    ) as run:
+        while run.poll() is None and not list(tmp_path.glob("out/.search/*/0.json")):
+            time.sleep(0.1)
+        children = psutil.Process(run.pid).children(recursive=True)
+        run.send_signal(signal.SIGINT)
+        errors = run.communicate()[1]
+    assert (run.returncode, "Traceback" in errors) == (130, False)
+    assert not psutil.wait_procs(children, timeout=20)[1]
+    assert list(tmp_path.glob("out/.search/*/0.json"))
+    assert not (tmp_path / "out/manifest.json").exists()

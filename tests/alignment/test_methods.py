@@ -132,6 +132,23 @@ def test_a_tiny_dictionary_is_grown_by_trials(planted):
     assert planted.precision(alignment) > 0.95
 
 
+def test_one_pair_is_too_few_to_judge(planted):
+    alignment = aligned(planted, planted.pairs.where(np.arange(1)), mapping="procrustes")
+    assert alignment.verdict == "doubtful"
+
+
+def test_the_smallest_vocabulary_gets_a_verdict(plant):
+    pair = plant(words=12, dims=(2, 50), noise=5)
+    assert aligned(pair, trials=4, adversarial={"epochs": 1}).verdict != "aligned"
+
+
+@pytest.mark.parametrize("shape", [(100, 2), (100, 5), (300, 3)], ids=str)
+def test_noise_is_not_aligned_even_where_trials_find_its_best_fit(shape):
+    random, words = np.random.default_rng(1), [str(n) for n in range(shape[0])]
+    sides = [Vectors(words, random.normal(size=shape).astype(np.float32)) for _ in range(2)]
+    assert solve(*sides, AlignSettings(method="self-learning", trials=6))[0].verdict == "failed"
+
+
 def test_a_dictionary_that_fits_nothing_fails(unrelated):
     assert aligned(unrelated, unrelated.pairs, trials=2).verdict == "failed"
 

@@ -16,9 +16,9 @@ HOPELESS = AlignSettings.parse(
 
 
 def outcome(gain, right=0, criterion=0.4, seed=0):
-    """A trial that has `right` of 100 words right, and the others wrong in its own way."""
-    translations = [*range(right), *range(1000 * (seed + 1), 1000 * (seed + 1) + 100 - right)]
-    figures = {"gain": gain, "null": 0.3, "criterion": criterion, "seconds": 1}
+    """A trial that has `right` percent of the words right, and the others wrong in its own way."""
+    translations = [*range(right), *[100 + seed] * (100 - right)] * 20
+    figures = {"gain": gain, "null": 0.3, "criterion": criterion, "seconds": 1, "dim": 50}
     lists = {"game_curve": [], "curve": [], "dictionary": ([], []), "translations": translations}
     return Outcome(number=seed, method="seeded", drawn={}, **figures, **lists)
 
