@@ -96,7 +96,8 @@ def _read_pools(read: Read, pools: list[list[int]]) -> Iterator[pa.Table]:
     context.target_min_block_size = 0
     context.target_max_block_size = None
     with ray.data.DataContext.current(context):
-        tasks = ray.data.from_arrow([pa.table({"groups": groups}) for groups in pools])
+        # Unlike `from_arrow`, this runs no task that would wait for a free core.
+        tasks = ray.data.from_blocks([pa.table({"groups": groups}) for groups in pools])
     tables = tasks.map_batches(
         lambda task: read(task["groups"].to_pylist()),
         batch_format="pyarrow",
