@@ -1,7 +1,9 @@
 """What this process may compute on."""
 
 import ctypes
+import math
 import os
+from pathlib import Path
 from typing import Literal
 
 import psutil
@@ -11,14 +13,25 @@ from raywe.errors import InputError
 
 def usable_cores() -> int:
     """Cores this process may run on."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    cores = (
+        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    )
+    if quota := _container_limit("cpu.max"):
+        cores = min(cores, math.ceil(quota[0] / quota[1]))
+    return cores
+
+
+def _container_limit(name: str) -> list[int]:
+    """The numbers in one of this container's cgroup files; none if it sets no limit."""
+    try:
+        return [int(field) for field in Path("/sys/fs/cgroup", name).read_text().split()]
+    except (OSError, ValueError):
+        return []
 
 
 def require_memory(needed: int, what: str, advice: str) -> None:
     """Refuse at once what could not fit in this machine's memory."""
-    total = psutil.virtual_memory().total
+    total = min([psutil.virtual_memory().total, *_container_limit("memory.max")])
     if needed > total:
         raise InputError(
             f"{what} need about {needed / 1e9:,.1f} GB, and this machine has "

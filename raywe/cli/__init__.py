@@ -35,6 +35,7 @@ def build_app() -> App:
         help="Word vectors, bilingual dictionaries without parallel data, and translators.",
         help_format="plaintext",
         default_parameter=Parameter(negative_iterable=(), negative_none=()),
+        suppress_keyboard_interrupt=False,
         result_action="return_value",
     )
     for order, (name, summary) in enumerate(COMMANDS.items()):

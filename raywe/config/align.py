@@ -127,6 +127,8 @@ class AlignSettings(TrainingSettings):
     words spelt alike, and supervised from --dictionary."""
     dictionary: Location | None = None
     """Word pairs to learn from, for --method supervised."""
+    encoding: Encoding = "utf-8"
+    """Encoding of vector files and dictionaries."""
     test_dictionary: Location | None = None
     """Word pairs for the report to score with. They reach neither training nor selection."""
     mapping: MappingKind = "reweighted"
@@ -208,5 +210,3 @@ class AlignJob(AlignSettings, Job):
     """Code of the source language; by default taken from the name of its vectors."""
     target_lang: Language | None = None
     """Code of the target language."""
-    encoding: Encoding = "utf-8"
-    """Encoding of vector files and dictionaries."""

@@ -19,6 +19,8 @@ from raywe.errors import InputError
 
 
 def _path_as_text(value: Any) -> Any:
+    if type(value) is int:  # YAML's reading of a folder called 2024.
+        return str(value)
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 

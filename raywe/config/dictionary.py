@@ -76,6 +76,8 @@ class DictionaryJob(Job):
     def _check_languages(self) -> Self:
         if self.source.lang.casefold() == self.target.lang.casefold():
             raise ValueError("source.lang and target.lang are the same")
+        if self.embed.continue_from:
+            raise ValueError("embed.continue_from would apply to both languages; use raywe embed")
         if self.embed.address or self.align.address:
             raise ValueError("give address once, outside the sections")
         return self

@@ -29,7 +29,7 @@ class EmbedSettings(TrainingSettings, TextSettings):
     """The first learning rate. It falls linearly to nearly zero."""
     epochs: int = Field(5, ge=1, le=10_000)
     """Passes over the corpus."""
-    output_weight: float = Field(0, ge=0)
+    output_weight: float = Field(0, ge=0, le=10)
     """Add this much of each word's output vector to its vector. 0 gives word2vec's own vectors."""
     min_n: int = Field(3, ge=1, le=32)
     """The shortest character n-gram."""
@@ -56,6 +56,8 @@ class EmbedSettings(TrainingSettings, TextSettings):
             raise ValueError("min_n is above max_n")
         if self.model == "lsa" and (self.subwords or self.continue_from):
             raise ValueError("lsa has no subwords and cannot be continued")
+        if self.output_weight and (self.loss == "hs" or self.model == "lsa"):
+            raise ValueError("output_weight needs negative sampling")
         if self.repeatable and self.device == "cuda":
             raise ValueError("repeatable training runs on the CPU; leave device as auto")
         return self

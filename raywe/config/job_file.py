@@ -24,7 +24,8 @@ def apply_overrides(values: dict[str, Any], overrides: Iterable[str]) -> None:
         name, equals, text = override.partition("=")
         if not equals:
             raise InputError(f"cannot set {override!r}: expected name=value, as in embed.dim=100")
-        set_nested(values, name, _parse(text, override))
+        # YAML would take a glob's leading * for an alias.
+        set_nested(values, name, text if text.startswith("*") else _parse(text, override))
 
 
 def set_nested(values: dict[str, Any], dotted_name: str, value: Any) -> None:

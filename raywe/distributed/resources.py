@@ -22,34 +22,26 @@ class Share(NamedTuple):
     resources: dict[str, float]
 
 
-def node_groups() -> list[tuple[dict[str, float], int]]:
-    """The resources of each kind of node that is up, and how many there are."""
-    return [(resources, 1) for resources in living_nodes()]
-
-
 def share_out(workers: int, device: str, threads: int | None = None) -> Share:
     """Divide the cluster among `workers`. With more workers than cores, they share cores."""
     grow_for(workers, device, threads)
-    groups = [(has, count) for has, count in node_groups() if has.get("CPU") and count]
-    with_gpus = [(has, count) for has, count in groups if has.get("GPU")]
+    nodes = [has for has in living_nodes() if has.get("CPU")]
+    with_gpus = [has for has in nodes if has.get("GPU")]
     if device == "cuda" and not with_gpus:
         raise InputError("device is cuda, but no node of this Ray has a GPU; use auto or cpu")
-    if not groups:
+    if not nodes:
         raise InputError("no node of this Ray cluster has a CPU to run on")
     resources: dict[str, float] = {}
     if device != "cpu" and with_gpus:
-        groups, gpus = with_gpus, sum(has["GPU"] * count for has, count in with_gpus)
-        resources["GPU"] = _fraction(gpus, workers)
+        nodes = with_gpus
+        resources["GPU"] = _fraction(sum(has["GPU"] for has in nodes), workers)
 
     def fit(cores: int) -> float:
-        return sum(has["CPU"] // cores * count for has, count in groups)
+        return sum(has["CPU"] // cores for has in nodes)
 
-    largest = int(
-        max(has["CPU"] // has.get("GPU", 1) if resources else has["CPU"] for has, _ in groups)
-    )
-    cores = next(
-        (n for n in range(min(largest, threads or largest), 0, -1) if fit(n) >= workers), 1
-    )
+    largest = int(max(has["CPU"] // (has["GPU"] if resources else 1) for has in nodes))
+    sizes = range(min(largest, threads or largest), 0, -1)
+    cores = next((size for size in sizes if fit(size) >= workers), 1)
     resources["CPU"] = cores * _fraction(max(1, fit(cores)), workers)
     return Share("cuda" if "GPU" in resources else "cpu", threads or cores, resources)
 

@@ -10,7 +10,8 @@ from ray import tune
 
 from raywe.alignment.search import Search
 from raywe.alignment.trial import Arena, Outcome
-from raywe.distributed.resources import node_groups, share_out
+from raywe.distributed.growth import living_nodes
+from raywe.distributed.resources import share_out
 from raywe.errors import RayweError
 
 TRIALS_PER_GPU = 4
@@ -108,7 +109,7 @@ def search_on_ray(search: Search) -> None:
 
 
 def _room(device: str) -> int:
-    groups = node_groups()
-    gpus = 0 if device == "cpu" else sum(has.get("GPU", 0) * count for has, count in groups)
-    cores = sum(has.get("CPU", 0) * count for has, count in groups)
+    nodes = living_nodes()
+    gpus = 0 if device == "cpu" else sum(has.get("GPU", 0) for has in nodes)
+    cores = sum(has.get("CPU", 0) for has in nodes)
     return max(1, int(gpus * TRIALS_PER_GPU or cores))

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from raywe.storage.artifact import Artifact, ArtifactWriter, is_artifact, write_artifact
+from raywe.storage.artifact import Artifact, ArtifactWriter, is_artifact, is_current, write_artifact
 
 log = logging.getLogger(__name__)
 
@@ -47,17 +47,25 @@ class Checkpoints:
     """A checkpoint is resumed only by a run with the same recipe."""
     seconds: float
 
-    def save(self, write_shards: Callable[[ArtifactWriter], None]) -> None:
+    def save(self, block: int, write_shards: Callable[[ArtifactWriter], None]) -> None:
         with write_artifact(self.location, KIND, self.recipe) as writer:
+            writer.meta["block"] = block
             write_shards(writer)
 
+    def block(self) -> int | None:
+        """The block size by which the checkpoint counts its rounds, if there is one to resume."""
+        return (
+            Artifact(self.location).meta["block"]
+            if is_current(self.location, self.recipe)
+            else None
+        )
+
     def load(self) -> State | None:
-        if not is_artifact(self.location):
+        if not is_current(self.location, self.recipe):
+            if is_artifact(self.location):
+                log.warning("the last checkpoint is for other settings or data; starting afresh")
             return None
         artifact = Artifact(self.location, KIND)
-        if artifact.manifest.recipe != self.recipe:
-            log.warning("the last run's checkpoint is for other settings or data; starting afresh")
-            return None
         count = sum(name.startswith("table-") for name in artifact.manifest.files)
         shards = [artifact.array(f"table-{k}") for k in range(count)]
         state = State.from_shards(shards, np.array(artifact.array("ledger")))

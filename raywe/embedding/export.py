@@ -17,9 +17,6 @@ from raywe.text.vocab import Vocab, sum_counts
 from raywe.vectors.subword_table import SubwordTable
 from raywe.vectors.vectors import Vectors
 
-_SHAPING = ("dim", "loss", "subwords", "min_n", "max_n", "buckets", "tokenizer", "phrases")
-"""Settings that further training cannot change."""
-
 
 def to_vectors(
     table: np.ndarray,
@@ -41,7 +38,7 @@ def to_vectors(
         subwords = SubwordTable(
             ngram_hasher(settings), model.buckets, table[model.words : wiring.outputs]
         )
-    if settings.output_weight and settings.loss == "ns":
+    if settings.output_weight:
         matrix += settings.output_weight * _matched(table[wiring.outputs :], matrix)
     words = corpus.vocab.words.to_pylist()
     return Vectors(words, matrix, corpus.vocab.counts, corpus.tokenizer, subwords, summary)
@@ -70,16 +67,6 @@ class EarlierModel:
             )
         self.vectors = Vectors.read(self.artifact)
         self.known = Known(pa.array(self.vectors.words, pa.string()), self.vectors.tokenizer)
-
-    def shaping_settings(self, settings: EmbedSettings) -> dict[str, Any]:
-        """The settings to take over. Raises if the user has asked for others."""
-        earlier = (self.artifact.manifest.recipe or {})["settings"]
-        for name in settings.model_fields_set.intersection(_SHAPING):
-            if getattr(settings, name) != earlier[name]:
-                raise InputError(
-                    f"{self.artifact.location}: has {name} {earlier[name]}, which cannot change"
-                )
-        return {name: earlier[name] for name in _SHAPING}
 
     def grow(self, corpus: Corpus) -> Corpus:
         """`corpus` with the earlier words after its own, each counted as if seen once."""

@@ -11,6 +11,8 @@ from raywe.text.subwords import NgramHasher
 from raywe.text.vocab import Vocab
 
 NOISE_POWER = 0.75
+LEAST_THINNED = 20
+"""A floor on the subsampling threshold, as a count: a tiny corpus would be thinned to nothing."""
 PROBES = 512
 _WORDS_AT_ONCE = 20_000
 
@@ -85,7 +87,8 @@ class Model:
 
 def build_model(vocab: Vocab, settings: EmbedSettings) -> Model:
     words, share = len(vocab), vocab.counts / vocab.counts.sum()
-    ratio = settings.sample / share if settings.sample else np.ones(words)
+    threshold = max(settings.sample * vocab.counts.sum(), LEAST_THINNED)
+    ratio = threshold / vocab.counts if settings.sample else np.ones(words)
     keep = np.minimum(np.sqrt(ratio) + ratio, 1)  # As word2vec's code has it, not its paper.
     kept, noise = share * keep, share**NOISE_POWER / (share**NOISE_POWER).sum()
     wiring = Wiring(

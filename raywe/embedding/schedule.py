@@ -35,6 +35,7 @@ class Schedule:
     """
 
     workers: int
+    block: int
     lr: float
     seed: int
     marks: np.ndarray
@@ -53,7 +54,7 @@ class Schedule:
                 size = min(block, max(FIRST_BLOCK, GROWTH * marks[-1] * stretch))
                 blocks = np.ceil(left * stretch / size - 1e-6)
                 marks.append(marks[-1] + left / blocks if blocks > 1 else float(epoch))
-        return cls(workers, lr, seed, np.array(marks))
+        return cls(workers, block, lr, seed, np.array(marks))
 
     @property
     def rounds(self) -> int:

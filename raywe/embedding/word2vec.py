@@ -56,29 +56,24 @@ class Plan:
             block = int(np.clip(words_between_merges(words, workers), *SHARED_BLOCK))
         else:
             block = GPU_BLOCK if device == "cuda" else BLOCK_FOR_EACH_THREAD * threads
+        block = (checkpoints and checkpoints.block()) or block  # The hardware may have changed.
         schedule = Schedule.plan(
             len(corpus), settings.epochs, workers, block, settings.lr, settings.seed
         )
         # Overlapping doubles the changes that a block cannot see, which only a long run can afford.
-        if (
-            workers > 1
-            and not settings.repeatable
-            and words_between_merges(words, 2 * workers) >= block
-        ):
+        affordable = words_between_merges(words, 2 * workers) >= block
+        if affordable and workers > 1 and not settings.repeatable:
             schedule = replace(schedule, overlap_from=2 * block * workers / GROWTH / len(corpus))
-        return cls(
-            corpus, build_model(corpus.vocab, settings), schedule, device, threads, checkpoints
-        )
+        model = build_model(corpus.vocab, settings)
+        return cls(corpus, model, schedule, device, threads, checkpoints)
 
     def engine(self) -> Engine:
         if self.device == "cuda":
             from raywe.embedding.gpu_engine import GpuEngine
 
             return GpuEngine(self.model)
-        words, replicas = (
-            len(self.corpus) * self.schedule.epochs,
-            self.schedule.workers * self.threads,
-        )
+        words = len(self.corpus) * self.schedule.epochs
+        replicas = self.schedule.workers * self.threads
         piece = int(np.clip(words_between_merges(words, replicas), *THREAD_PIECE))
         return CpuEngine(self.model, self.threads, piece)
 
@@ -122,7 +117,7 @@ def run_worker(
                 and plan.checkpoints
                 and time.monotonic() - saved > plan.checkpoints.seconds
             ):
-                plan.checkpoints.save(store.write)
+                plan.checkpoints.save(plan.schedule.block, store.write)
                 saved = time.monotonic()
             on_round(block.round + 1)
 

@@ -50,9 +50,12 @@ class DictionaryRun:
 def run_dictionary(job: DictionaryJob, reuse: bool = False) -> DictionaryRun:
     gold = _check_inputs(job)
     claim_folder(job.out)
+    from raywe.distributed.resources import share_out
     from raywe.distributed.runtime import ray_cluster
 
     with ray_cluster(job.address), ExitStack() as stack:
+        if "cuda" in (job.embed.device, job.align.device):
+            share_out(1, "cuda")  # Raises now if there is none.
         source, target = (_vectors(job, side, reuse) for side in (job.source, job.target))
         log.info("== align")
         folder, lexicon = f"{job.out}/alignment", f"{job.out}/lexicon.tsv"
@@ -87,7 +90,7 @@ def _check_inputs(job: DictionaryJob) -> list[tuple[str, str]]:
     AlignJob.parse(_given(job.align) | {"source": "-", "target": "-"})
     for dictionary in filter(None, [job.align.dictionary, job.align.test_dictionary]):
         files.refuse_overwriting_inputs(f"{job.out}/lexicon.tsv", [dictionary])
-        read_dictionary(dictionary)
+        read_dictionary(dictionary, job.align.encoding)
     if job.serve:
         check_serve_settings(job.serve)
     if job.evaluate.dictionary:
@@ -105,7 +108,7 @@ def _vectors(job: DictionaryJob, side: Side, reuse: bool) -> str:
     if side.vectors:
         return side.vectors
     stage = _embed_job(job, side, side.corpus or [_generate(job, side)])
-    if not (is_artifact(stage.corpus[0]) or stage.continue_from):
+    if not is_artifact(stage.corpus[0]):
         log.info("== prepare %s", side.lang)
         shared = stage.model_dump(include=set(PrepareJob.model_fields))
         corpus = f"{job.out}/{side.lang}.corpus"

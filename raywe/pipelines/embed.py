@@ -3,7 +3,7 @@
 import logging
 import tempfile
 import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from typing import Any
 
 from raywe.config.embed import EmbedJob
@@ -15,8 +15,8 @@ from raywe.errors import InputError
 from raywe.hardware import require_memory, resolve_device, usable_cores
 from raywe.pipelines.placement import runs_on_ray
 from raywe.pipelines.prepare import find_text, write_corpus
-from raywe.storage import files
-from raywe.storage.artifact import Artifact, is_artifact, is_current, recipe_of, write_artifact
+from raywe.pipelines.work_folder import CHECKPOINT, write_resumably
+from raywe.storage.artifact import Artifact, is_artifact, is_current, recipe_of
 from raywe.text.corpus import Corpus
 from raywe.vectors.vectors import Vectors
 
@@ -24,8 +24,8 @@ log = logging.getLogger(__name__)
 
 GPU_WINDOW = 24
 """The widest window that fits in a tile of the GPU kernel."""
-WORK = ".work"
-"""In `out` until the run ends: the prepared corpus and the checkpoint."""
+_FIXED_BY_A_MODEL = ("dim", "loss", "subwords", "min_n", "max_n", "buckets", "tokenizer", "phrases")
+_SUGGESTED_BY_A_MODEL = ("model", "window", "negative", "sample", "lr", "output_weight")
 
 
 def embed(corpus: Any, out: Any = None, **settings: Any) -> Vectors:
@@ -34,57 +34,59 @@ def embed(corpus: Any, out: Any = None, **settings: Any) -> Vectors:
         return run_embed(EmbedJob.parse({"corpus": corpus, "out": out or folder, **settings}))
 
 
-def find_inputs(job: EmbedJob) -> list[str]:
-    """The job's text files or its one prepared corpus. Raises if they cannot be read."""
+def find_inputs(job: EmbedJob) -> tuple[EmbedJob, list[str]]:
+    """The job with what it inherits, and its text files or one prepared corpus, if readable."""
+    if job.continue_from:
+        job = _inherit(job, job.continue_from, "vectors", _FIXED_BY_A_MODEL, _SUGGESTED_BY_A_MODEL)
     if len(job.corpus) > 1 or not is_artifact(job.corpus[0]):
-        return find_text(job.corpus, job, job.out)
-    prepared = (Artifact(job.corpus[0], "corpus").manifest.recipe or {})["settings"]
-    for name in job.model_fields_set.intersection(TextSettings.model_fields):
-        if getattr(job, name) != prepared[name]:
-            raise InputError(
-                f"{job.corpus[0]}: was prepared with {name} {prepared[name]}; prepare it again"
-            )
-    return job.corpus
+        return job, find_text(job.corpus, job, job.out)
+    return _inherit(job, job.corpus[0], "corpus", tuple(TextSettings.model_fields)), job.corpus
+
+
+def _inherit(
+    job: EmbedJob, location: str, kind: str, fixed: tuple[str, ...], suggested: tuple[str, ...] = ()
+) -> EmbedJob:
+    """Take over the settings that made an artifact. The job may override the `suggested` ones."""
+    earlier = (Artifact(location, kind).manifest.recipe or {}).get("settings", {})
+    inherited = {name: earlier[name] for name in fixed + suggested if name in earlier}
+    for name in job.model_fields_set & inherited.keys():
+        if (value := inherited.pop(name)) != getattr(job, name) and name in fixed:
+            raise InputError(f"{location}: was made with {name} {value}, which cannot change")
+    return job.replace(**inherited)
 
 
 def run_embed(job: EmbedJob, reuse: bool = False) -> Vectors:
     earlier = EarlierModel(job.continue_from) if job.continue_from else None
-    if earlier:
-        job = job.replace(**earlier.shaping_settings(job))
-    inputs = find_inputs(job)
+    job, inputs = find_inputs(job)
     recipe = recipe_of(job, inputs + ([job.continue_from] if job.continue_from else []))
     if reuse and is_current(job.out, recipe):
         log.info("%s is up to date", job.out)
         return Vectors.read(Artifact(job.out))
 
-    work = files.absolute(f"{job.out}/{WORK}")
-    with write_artifact(job.out, "vectors", recipe) as writer, ExitStack() as stack:
-        stack.callback(_remove_unless_resumable, work)
+    with write_resumably(job.out, "vectors", recipe) as (writer, work), ExitStack() as stack:
         device, threads, resources = _choose_hardware(job, stack)
         corpus = _prepared(job, inputs, f"{work}/corpus", recipe, earlier)
         log.info("%s tokens, %s words", f"{corpus.tokens:,}", f"{len(corpus.vocab):,}")
         if job.model == "lsa":
             vectors = _factorise(corpus, job)
         else:
-            checkpoints = Checkpoints(f"{work}/checkpoint", recipe, 60 * job.checkpoint_minutes)
-            plan = Plan.make(
-                earlier.grow(corpus) if earlier else corpus, job, device, threads, checkpoints
-            )
+            checkpoints = Checkpoints(f"{work}/{CHECKPOINT}", recipe, 60 * job.checkpoint_minutes)
+            grown = earlier.grow(corpus) if earlier else corpus
+            plan = Plan.make(grown, job, device, threads, checkpoints)
             state, seconds = _train(plan, job, resources, work, earlier)
-            summary = {
-                "tokens": corpus.tokens,
-                "train_seconds": seconds,
-                "device": device,
-                "losses": plan.epoch_losses(state.ledger),
-            }
-            vectors = to_vectors(state.table, plan.model, plan.corpus, job, summary)
+            if not state.ledger[:, 1].any():
+                raise InputError(
+                    f"{job.corpus[0]}: no word had a neighbour to learn from; a line or row "
+                    "should hold a sentence or more"
+                )
+            summary = _summary(corpus, seconds, device, plan.epoch_losses(state.ledger))
+            vectors = to_vectors(state.table, plan.model, grown, job, summary)
             rows = training_rows(state.table, plan.model)
             if earlier:
                 vectors, order = earlier.in_order(vectors, corpus.vocab)
                 rows = rows[:, order]
             writer.array("training", rows)
         vectors.write(writer)
-    _remove(work)
     return vectors
 
 
@@ -167,28 +169,10 @@ def _factorise(corpus: Corpus, job: EmbedJob) -> Vectors:
 
     start = time.perf_counter()
     matrix = train_lsa(corpus, job)
-    summary = {
-        "tokens": corpus.tokens,
-        "train_seconds": time.perf_counter() - start,
-        "device": "cpu",
-        "losses": [],
-    }
-    return Vectors(
-        corpus.vocab.words.to_pylist(),
-        matrix,
-        corpus.vocab.counts,
-        corpus.tokenizer,
-        summary=summary,
-    )
+    summary = _summary(corpus, time.perf_counter() - start, "cpu", [])
+    words = corpus.vocab.words.to_pylist()
+    return Vectors(words, matrix, corpus.vocab.counts, corpus.tokenizer, summary=summary)
 
 
-def _remove_unless_resumable(work: str) -> None:
-    if not is_artifact(f"{work}/checkpoint"):
-        _remove(work)
-
-
-def _remove(folder: str) -> None:
-    fs, path = files.locate(folder)
-    fs.invalidate_cache()
-    with suppress(FileNotFoundError):
-        fs.rm(path, recursive=True)
+def _summary(corpus: Corpus, seconds: float, device: str, losses: list[float]) -> dict[str, Any]:
+    return {"tokens": corpus.tokens, "train_seconds": seconds, "device": device, "losses": losses}

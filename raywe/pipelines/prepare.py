@@ -1,5 +1,6 @@
 """`prepare`: text to tokenised Parquet shards and a vocabulary."""
 
+import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -38,6 +39,9 @@ def find_text(locations: Sequence[str], settings: TextSettings, out: str | None)
     inputs = files.expand(locations)
     if out and (inside := [name for name in inputs if name.startswith(f"{files.absolute(out)}/")]):
         raise InputError(f"{inside[0]}: is an input and lies inside --out; choose another --out")
+    for name in inputs:
+        if name.startswith("/") and not os.path.isfile(name):
+            raise InputError(f"{name}: is no regular file, and a corpus is read more than once")
     check_readable(inputs, settings.encoding, settings.column)
     return inputs
 

@@ -7,7 +7,7 @@ from typing import Any
 from raywe.storage import files
 from raywe.storage.artifact import ArtifactWriter, is_artifact, write_artifact
 
-WORK = ".work"
+WORK = ".raywe-work"
 CHECKPOINT = "checkpoint"
 
 

@@ -193,7 +193,9 @@ def recipe_of(job: Job, inputs: Iterable[str]) -> dict[str, Any]:
 
 def is_current(location: str, recipe: dict[str, Any]) -> bool:
     """Whether `location` already holds the result of `recipe`."""
-    return is_artifact(location) and _read_manifest(location).recipe == recipe
+    if not (is_artifact(location) and (manifest := _read_manifest(location)).recipe == recipe):
+        return False
+    return set(manifest.files) <= set(_entries(f"{location}/{manifest.data}"))
 
 
 def _fingerprint(location: str) -> str:

@@ -62,7 +62,7 @@ def expand(locations: Iterable[str]) -> list[str]:
         found = []
         for path in [pattern] if fs.exists(pattern) else sorted(fs.glob(pattern)):
             if fs.isdir(path):
-                found += [file for file in sorted(fs.find(path)) if _is_visible(file, path)]
+                found += _files_below(fs, path)
             else:
                 found.append(path)
         if not found:
@@ -72,8 +72,11 @@ def expand(locations: Iterable[str]) -> list[str]:
     return files
 
 
-def _is_visible(file: str, folder: str) -> bool:
-    return not any(part[0] in "._" for part in posixpath.relpath(file, folder).split("/"))
+def _files_below(fs: fsspec.AbstractFileSystem, folder: str) -> Iterator[str]:
+    for path in sorted(fs.find(folder)):
+        if not any(part[0] in "._" for part in posixpath.relpath(path, folder).split("/")):
+            is_linked_folder = isinstance(fs, LocalFileSystem) and os.path.isdir(path)
+            yield from _files_below(fs, f"{path}/") if is_linked_folder else [path]
 
 
 def suffix(location: str) -> str:
@@ -88,6 +91,10 @@ def open_bytes(location: str) -> Iterator[BinaryIO]:
     """Open a file for reading, decompressing it as its ending says."""
     fs, path = locate(location)
     try:
+        if infer_compression(path) == "zip":
+            with fs.open(path, "rb") as archive:
+                if (members := len(zipfile.ZipFile(archive).namelist())) != 1:
+                    raise InputError(f"{location}: holds {members} files; unpack it first")
         with fs.open(path, "rb", compression=infer_compression(path)) as file:
             yield file
     except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:

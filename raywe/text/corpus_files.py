@@ -2,6 +2,7 @@
 
 import csv
 import json
+import logging
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import Any
@@ -13,8 +14,11 @@ from raywe.errors import InputError
 from raywe.storage import files
 from raywe.text.tables import is_text, open_parquet
 
+log = logging.getLogger(__name__)
+
 BATCH_BYTES = 1 << 23
 _ROWS = 4096
+_HEAD_LINES = 20
 _MOST_FILES = 1000
 
 
@@ -59,10 +63,12 @@ def _read_file(location: str, encoding: str, column: str | None) -> Iterator[pa.
     match files.suffix(location):
         case ".parquet" | ".pq":
             return _read_parquet(location, column)
-        case ".jsonl" | ".ndjson":
+        case ".jsonl" | ".ndjson" | ".json":
             return _in_arrays(_read_json_lines(location, encoding, column))
         case ".csv" | ".tsv":
             return _in_arrays(_read_table(location, encoding, column))
+        case ".tar" | ".tgz":
+            raise InputError(f"{location}: is a tar archive; unpack it, and give its folder")
         case _:
             return _read_plain(location, encoding)
 
@@ -70,11 +76,13 @@ def _read_file(location: str, encoding: str, column: str | None) -> Iterator[pa.
 def _read_plain(location: str, encoding: str) -> Iterator[pa.Array]:
     rest = ""
     for text in files.read_text(location, encoding):
-        text = rest + text
+        if text.count("\0") > len(text) / 20:
+            raise InputError(f"{location}: is full of NUL bytes; for UTF-16, use --encoding")
+        text = rest + text.replace("\r", "\n")
         # A line longer than a chunk is cut at a space: every word of it is still trained on.
         end = text.rfind("\n") + 1
         if len(text) - end > files.CHUNK_BYTES:
-            end = max(map(text.rfind, " \t\r\n")) + 1
+            end = max(map(text.rfind, " \t\n")) + 1
         rest = text[end:]
         if len(rest) > 2 * files.CHUNK_BYTES:
             raise InputError(f"{location}: {len(rest):,} characters without a space between words")
@@ -91,28 +99,41 @@ def _read_parquet(location: str, column: str | None) -> Iterator[pa.Array]:
             yield batch.column(0)
 
 
-def _read_json_lines(location: str, encoding: str, column: str | None) -> Iterator[str | None]:
-    chosen = None
+def _read_json_lines(location: str, encoding: str, column: str | None) -> Iterator[str]:
+    records = _read_records(location, encoding)
+    head = list(islice(records, _HEAD_LINES))
+    if not head:
+        return
+    names = {key: 0 for record in head for key, value in record.items() if isinstance(value, str)}
+    chosen, others = _choose_column(location, list(names), column), 0
+    for record in chain(head, records):
+        if isinstance(text := record.get(chosen, 0), str):
+            yield text.encode(errors="replace").decode()  # JSON can escape half a character.
+        elif text is not None:
+            others += 1
+    if others:
+        log.warning("%s: skipped %d records that have no text in %r", location, others, chosen)
+
+
+def _read_records(location: str, encoding: str) -> Iterator[dict[str, Any]]:
     for number, line in enumerate(files.read_lines(location, encoding), 1):
-        if not line.strip():
-            continue
         try:
-            record = json.loads(line)
-            if chosen is None:
-                names = [key for key, value in record.items() if isinstance(value, str | None)]
-                chosen = _choose_column(location, names, column)
-            text = record.get(chosen)
-            # JSON can escape half a character, as in a tweet cut short.
-            yield None if text is None else text.encode(errors="replace").decode()
+            if not line.strip():
+                continue
+            if isinstance(record := json.loads(line), dict):
+                yield record
+                continue
+            cause = "it is no object"
         except json.JSONDecodeError as error:
-            raise InputError(f"{location}, line {number}: not valid JSON: {error.msg}") from None
-        except AttributeError:
-            raise InputError(f"{location}, line {number}: not an object with a text") from None
+            cause = error.msg
+        raise InputError(f"{location}, line {number}: not valid JSON Lines: {cause}")
 
 
 def _read_table(location: str, encoding: str, column: str | None) -> Iterator[str]:
-    lines = (line + "\n" for line in files.read_lines(location, encoding))
-    head = list(islice(lines, 20))
+    lines = (
+        line + "\n" for text in files.read_lines(location, encoding) for line in text.split("\r")
+    )
+    head = list(islice(lines, _HEAD_LINES))
     start, delimiter, names = _find_header(location, head, column)
     position = names.index(_choose_column(location, names, column))
     csv.field_size_limit(2**31 - 1)
@@ -124,9 +145,9 @@ def _read_table(location: str, encoding: str, column: str | None) -> Iterator[st
         for row in rows:
             if len(names) == 1:
                 yield delimiter.join(row)
-            elif any(row[len(names) :]):
+            elif any(row[len(names) :]) or (any(row) and len(row) < len(names)):
                 raise csv.Error(f"{len(row)} fields under a header of {len(names)}")
-            elif position < len(row):
+            elif any(row):
                 yield row[position]
     except csv.Error as error:
         raise InputError(f"{location}, line {start + 1 + rows.line_num}: {error}") from None
@@ -137,7 +158,7 @@ def _find_header(location: str, head: list[str], column: str | None) -> tuple[in
     readings = []
     for number, line in enumerate(head):
         delimiter = max(",;\t", key=line.count)
-        cells = next(csv.reader([line.strip("\r\n").replace("\r", " ")], delimiter=delimiter), [])
+        cells = next(csv.reader([line], delimiter=delimiter), [])
         if any(names := [cell.strip() for cell in cells]):
             readings.append((number, delimiter, names))
     if not readings:

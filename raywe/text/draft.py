@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from raywe.storage import files
-from raywe.text.tokenize import PHRASE_JOINER, Pairs, Tokenizer
+from raywe.text.tokenize import BREAK, PHRASE_JOINER, Pairs, Tokenizer
 
 
 @dataclass(frozen=True)
@@ -23,11 +23,11 @@ class Draft:
     """Where each sentence starts in `ids`, and where the last ends."""
 
     @classmethod
-    def tokenize(cls, sentences: pa.Array, tokenizer: Tokenizer) -> "Draft":
+    def tokenize(cls, sentences: pa.Array, tokenizer: Tokenizer, breaks: bool = False) -> "Draft":
         """Split at spaces in bulk, then apply the tokenizer's rule once to each distinct piece."""
         pieces = pc.ascii_split_whitespace(sentences)
         distinct = pieces.values.dictionary_encode()
-        split = _remembering(tokenizer)
+        split = _remembering(tokenizer, breaks)
         tokens = pa.array(list(map(split, distinct.dictionary.to_pylist())), pa.list_(pa.string()))
         words = tokens.values.dictionary_encode()
         ids = pa.ListArray.from_arrays(tokens.offsets, words.indices).take(distinct.indices)
@@ -36,6 +36,7 @@ class Draft:
 
     def count_words(self) -> pa.Table:
         counts = np.bincount(self.ids, minlength=len(self.words))
+        counts[pc.equal(self.words, BREAK).to_numpy(zero_copy_only=False)] = 0
         return pa.table({"key": self.words, "count": counts}).filter(counts > 0)
 
     def count_pairs(self, vocabulary: pa.Array) -> pa.Table:
@@ -111,5 +112,5 @@ def as_one_row(values: pa.Array) -> pa.Array:
 
 
 @lru_cache(maxsize=1)
-def _remembering(tokenizer: Tokenizer) -> Callable[[str], list[str]]:
-    return lru_cache(maxsize=1 << 18)(tokenizer)
+def _remembering(tokenizer: Tokenizer, breaks: bool) -> Callable[[str], list[str]]:
+    return lru_cache(maxsize=1 << 18)(tokenizer.with_breaks if breaks else tokenizer)

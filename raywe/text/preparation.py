@@ -4,6 +4,7 @@ The text is read and tokenised once, into drafts. Later passes work on those.
 """
 
 import logging
+import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -79,8 +80,10 @@ def prepare_corpus(
     fs.makedirs(drafts, exist_ok=True)
     origin = locations[0] + (f" and {len(locations) - 1} more" if len(locations) > 1 else "")
     choose_vocab = partial(_choose_vocab, settings, origin, known.words if known else None)
-    sources = pa.table({"number": range(len(groups)), "files": groups})
-    tokenize = partial(_tokenize, folder, Tokenizer(settings.tokenizer))
+    sources = pa.table(
+        {"number": range(len(groups)), "files": [list(map(os.fsencode, group)) for group in groups]}
+    )
+    tokenize = partial(_tokenize, folder, settings)
     counts = sum_counts(_shown(mapper(tokenize, sources, partial(_read, settings))))
     vocab = choose_vocab(counts)
 
@@ -115,7 +118,9 @@ def prepare_corpus(
 
 def _read(settings: TextSettings, source: pa.Table) -> Iterator[pa.Table]:
     (row,) = source.to_pylist()
-    for part, batch in enumerate(read_sentences(row["files"], settings.encoding, settings.column)):
+    for part, batch in enumerate(
+        read_sentences(map(os.fsdecode, row["files"]), settings.encoding, settings.column)
+    ):
         yield pa.table({"name": [f"{row['number']:06}-{part:06}"], "text": as_one_row(batch)})
 
 
@@ -124,8 +129,10 @@ def _draft_path(folder: str, task: pa.Table, passes: int) -> str:
     return f"{folder}/drafts/{task['name'][0]}.{passes}"
 
 
-def _tokenize(folder: str, tokenizer: Tokenizer, task: pa.Table) -> pa.Table:
-    draft = Draft.tokenize(task["text"][0].values, tokenizer)
+def _tokenize(folder: str, settings: TextSettings, task: pa.Table) -> pa.Table:
+    draft = Draft.tokenize(
+        task["text"][0].values, Tokenizer(settings.tokenizer), settings.phrases > 0
+    )
     draft.save(_draft_path(folder, task, 0))
     return draft.count_words()
 
@@ -143,9 +150,10 @@ def _join_pairs(folder: str, passes: int, pairs: Pairs, task: pa.Table) -> pa.Ta
 def _encode(folder: str, passes: int, words: pa.Array, task: pa.Table) -> pa.Table:
     draft = Draft.load(_draft_path(folder, task, passes))
     name, sentences = f"shard-{task['name'][0]}.parquet", draft.encode(words)
+    tokens = draft.count_words()["count"].to_numpy().sum()
     if len(sentences):
         write_shard(f"{folder}/{name}", sentences)
-    return pa.table({"file": [name], "tokens": [len(draft.ids)], "kept": [len(sentences.values)]})
+    return pa.table({"file": [name], "tokens": [tokens], "kept": [len(sentences.values)]})
 
 
 def _best_pairs(counts: pa.Table | None, vocab: Vocab, discount: int, threshold: float) -> Pairs:

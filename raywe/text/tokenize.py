@@ -10,11 +10,13 @@ import regex
 _RULES = {
     # A word starts with a letter or digit; \w then takes in combining marks and joiners too.
     # Apostrophes and hyphens of every form split alike, so l'eau and l’eau agree.
-    "words": regex.compile(r"[\p{L}\p{Nd}]\w*"),
+    "words": regex.compile(r"[\p{L}\p{Nd}][\w\xad]*"),
     "whitespace": regex.compile(r"[^ \t\n\r\f\v]+"),
 }
-_WITHIN_PHRASE = regex.compile(r"[\p{Zs}'’-]+")
+_WITHIN_PHRASE = regex.compile(r"[\p{Zs}\t'’-]*")
 PHRASE_JOINER = "_"
+BREAK = ""
+"""Stands for punctuation, which no phrase may span. It is no token."""
 
 Span = tuple[int, int, str]
 Pairs = frozenset[tuple[str, str]]
@@ -45,11 +47,21 @@ class Tokenizer:
             spans = list(_join_pairs(text, spans, pairs))
         return iter(spans)
 
+    def with_breaks(self, text: str) -> list[str]:
+        """The tokens of `text`, with a `BREAK` wherever there is punctuation."""
+        marked, position = [], 0
+        for start, end, token in [*self.spans(text), (len(text), 0, BREAK)]:
+            marked += [token] if _WITHIN_PHRASE.fullmatch(text, position, start) else [BREAK, token]
+            position = end
+        return marked[:-1]
+
     def normalize(self, word: str) -> str:
         """One word or phrase, as the vocabulary spells it."""
         if self.phrases:
             word = word.replace(" ", PHRASE_JOINER)
-        return unicodedata.normalize("NFC", word.lower()) if self.rule == "words" else word
+        if self.rule == "whitespace":
+            return word
+        return unicodedata.normalize("NFC", word.lower().replace("\xad", ""))  # A soft hyphen.
 
     def to_json(self) -> dict[str, Any]:
         return {"rule": self.rule, "phrases": [sorted(map(" ".join, p)) for p in self.phrases]}

@@ -46,7 +46,7 @@ def start(topic_text, topic_corpus, tmp_path):
 
 
 def wait_for_a_new_checkpoint(driver, tmp_path):
-    manifest, seen = tmp_path / "v/.work/checkpoint/manifest.json", set()
+    manifest, seen = tmp_path / "v/.raywe-work/checkpoint/manifest.json", set()
     while len(seen) < 2:
         assert driver.poll() is None, driver.stderr.read()
         seen |= {manifest.read_text()} if manifest.exists() else set()

@@ -7,6 +7,7 @@ import raywe
 from raywe.config.embed import EmbedSettings
 from raywe.embedding import simulation
 from raywe.embedding.checkpoint import Checkpoints, State
+from raywe.embedding.cpu_engine import CpuEngine
 from raywe.embedding.export import to_vectors
 from raywe.embedding.merge import Curvature
 from raywe.embedding.word2vec import Plan, train_locally
@@ -89,8 +90,8 @@ def test_a_diverging_run_says_why_and_keeps_the_earlier_vectors(topic_text, tmp_
 def test_only_the_same_command_resumes(topic_text, tmp_path, monkeypatch, caplog, change, resumes):
     settings, save, saves = SMALL | {"repeatable": True}, Checkpoints.save, iter(range(99))
 
-    def save_and_stop(self, write):
-        save(self, write)
+    def save_and_stop(self, *arguments):
+        save(self, *arguments)
         if next(saves) == 10:
             raise KeyboardInterrupt
 
@@ -103,7 +104,7 @@ def test_only_the_same_command_resumes(topic_text, tmp_path, monkeypatch, caplog
     assert ("resuming from the checkpoint after round 11" in caplog.text) == resumes
     assert ("other settings or data" in caplog.text) != resumes
     assert np.array_equal(again.matrix, raywe.embed(topic_text, **settings | change).matrix)
-    assert not (tmp_path / ".work").exists()
+    assert not (tmp_path / ".raywe-work").exists()
 
 
 @pytest.mark.parametrize("settings", [{}, {"subwords": True}, {"loss": "hs"}], ids=str)
@@ -119,7 +120,7 @@ def test_training_continues_with_a_grown_vocabulary(topic_text, tmp_path, purity
     assert grown.counts.sum() == first.counts.sum() + 12 * len(lines)
     assert grown.counts.tolist() == sorted(grown.counts, reverse=True)
     assert purity(grown) > 0.95
-    with pytest.raises(raywe.InputError, match="has dim 24, which cannot change"):
+    with pytest.raises(raywe.InputError, match="made with dim 24, which cannot change"):
         raywe.embed(tmp_path / "new.txt", continue_from=tmp_path / "first", dim=25)
 
 
@@ -130,7 +131,7 @@ def test_bad_requests_are_refused_before_training(cli, topic_text, topic_corpus,
         ([tmp_path / "none.txt", "--out", out], "none.txt: no such file"),
         ([topic_text, "--out", tmp_path], "files that raywe did not write"),
         ([topic_text, "--out", out, "--dim", 0], "dim: Input should be greater"),
-        ([prepared, "--out", out, "--min-count", 9], "was prepared with min_count 5"),
+        ([prepared, "--out", out, "--min-count", 9], "was made with min_count 5"),
         ([prepared, "--out", prepared], "choose another --out"),
     ]:
         assert message in cli("embed", *arguments, status=2).stderr
@@ -147,3 +148,34 @@ def test_a_long_run_overlaps_transfer_and_learns_as_well(topic_corpus, monkeypat
         assert purity(to_vectors(state.table, plan.model, topic_corpus, settings, {})) > 0.95
         losses.append(plan.epoch_losses(state.ledger)[-1])
     assert losses[0] == pytest.approx(losses[1], rel=0.01)
+
+
+def test_resuming_on_other_cores_neither_skips_nor_repeats(topic_text, tmp_path, monkeypatch):
+    monkeypatch.setattr("raywe.embedding.word2vec.BLOCK_FOR_EACH_THREAD", 5000)
+    train, trained = CpuEngine.train, []
+
+    def train_until_round_40(self, block):
+        if (block.round, self.threads) == (40, 1):
+            raise KeyboardInterrupt
+        trained.append(len(block.sentences.ids))
+        return train(self, block)
+
+    monkeypatch.setattr(CpuEngine, "train", train_until_round_40)
+    with pytest.raises(KeyboardInterrupt):
+        raywe.embed(topic_text, tmp_path, **SMALL, threads=1, checkpoint_minutes=1e-9)
+    raywe.embed(topic_text, tmp_path, **SMALL, threads=4)
+    assert sum(trained) == 5 * 96_000
+
+
+def test_continuing_inherits_the_model_and_a_prepared_corpus_settings(topic_text, tmp_path):
+    raywe.prepare(topic_text, tmp_path / "p", tokenizer="whitespace", phrases=1)
+    raywe.embed(tmp_path / "p", tmp_path / "v", **SMALL, model="cbow", window=9, epochs=1)
+    raywe.embed(topic_text, tmp_path / "v", continue_from=tmp_path / "v", window=2, epochs=1)
+    settings = json.loads((tmp_path / "v/manifest.json").read_text())["recipe"]["settings"]
+    assert [settings[key] for key in ("model", "window", "tokenizer")] == ["cbow", 2, "whitespace"]
+
+
+def test_a_word_list_is_no_corpus(tmp_path):
+    (tmp_path / "a.txt").write_text("one\ntwo\n" * 99)
+    with pytest.raises(raywe.InputError, match="no word had a neighbour"):
+        raywe.embed(tmp_path / "a.txt", sample=0)

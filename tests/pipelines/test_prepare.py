@@ -1,6 +1,9 @@
 import csv
 import gzip
 import json
+import os
+import re
+import zipfile
 from collections import Counter
 from itertools import pairwise
 
@@ -147,7 +150,9 @@ def test_phrases_grow_over_passes_and_travel_with_the_tokenizer(prepare, tmp_pat
 def test_phrases_agree_with_gensim(prepare, tmp_path):
     from gensim.models.phrases import Phrases
 
-    (tmp_path / "a.txt").write_text("\n".join(generate_sentences("en", 3000, seed=1)))
+    (tmp_path / "a.txt").write_text(
+        re.sub("[.,]", "", "\n".join(generate_sentences("en", 3000, seed=1)))
+    )
     plain = sentences_of(prepare(tmp_path / "a.txt"))
     corpus = prepare(tmp_path / "a.txt", min_count=2, phrases=1, phrase_threshold=20)
 
@@ -174,6 +179,9 @@ def test_phrases_agree_with_gensim(prepare, tmp_path):
         ("a.parquet", b"a b c", "not readable as Parquet"),
         ("a.jsonl", b'{"text": "a"}\n{"text": \n', "line 2: not valid JSON"),
         ("a.jsonl", b'{"title": "a", "body": "b"}', "--column from: title, body"),
+        ("a.tsv", b'id\ttext\n1\t"a\nb"\n', "line 3: 1 fields under a header of 2"),
+        ("a.txt", "a b c".encode("utf-16-le"), "NUL bytes.*--encoding"),
+        ("a.tar.gz", b"", "unpack it"),
         ("a.csv", b"id,text\n1,a, b\n", "line 2: 3 fields under a header of 2"),
     ],
 )
@@ -205,3 +213,23 @@ def test_shared_cases(prepare, shared, name, workers):
     counts = dict(zip(corpus.vocab.words.to_pylist(), corpus.vocab.counts.tolist(), strict=True))
     assert counts == expected["expect"]["counts"]
     assert len(sentences_of(corpus)) == expected["expect"]["non_empty_lines"]
+
+
+def test_cr_line_ends_odd_names_and_linked_folders(prepare, tmp_path):
+    (tmp_path / "in").mkdir()
+    (tmp_path / "far").mkdir()
+    (tmp_path / "in/link").symlink_to(tmp_path / "far")
+    (tmp_path / "in" / os.fsdecode(b"caf\xe9.csv")).write_bytes(b"id,text,n\r1,a b,2\r2,c,3")
+    (tmp_path / "far/more.txt").write_bytes(b"d\re f")
+    assert sentences_of(prepare(tmp_path / "in")) == [["a", "b"], ["c"], ["d"], ["e", "f"]]
+
+
+def test_skipped_records_and_further_archive_members_are_told(prepare, tmp_path, caplog):
+    (tmp_path / "a.json").write_text('{"id": "x"}\n{"id": "y", "text": "a b"}\n')
+    assert sentences_of(prepare(tmp_path / "a.json")) == [["a", "b"]]
+    assert "skipped 1 records" in caplog.text
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
+        archive.writestr("README", "a b")
+        archive.writestr("corpus", "c d")
+    with pytest.raises(raywe.InputError, match="holds 2 files"):
+        prepare(tmp_path / "a.zip")

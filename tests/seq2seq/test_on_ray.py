@@ -16,7 +16,7 @@ def test_two_workers_learn_from_streamed_pools_though_one_is_killed(
     killed = []
 
     def kill_a_worker(report, folder):
-        if not killed and (tmp_path / ".work" / "checkpoint" / "manifest.json").exists():
+        if not killed and (tmp_path / ".raywe-work" / "checkpoint" / "manifest.json").exists():
             family = psutil.Process().children(recursive=True)
             workers = [p for p in family if p.is_running() and "RayTrainWorker" in _title(p)]
             killed.append(workers[-1].pid)

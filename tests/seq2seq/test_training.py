@@ -69,7 +69,7 @@ def test_a_resumed_run_ends_exactly_as_an_unbroken_one(toy_job, tmp_path, monkey
     resumed = train_seq2seq(out=tmp_path, **job)
     assert 0 < resumed.summary["resumed_at"] < resumed.summary["updates"]
     assert torch.equal(weights(resumed), weights(unbroken))
-    assert not (tmp_path / ".work").exists()
+    assert not (tmp_path / ".raywe-work").exists()
 
 
 def test_divergence_is_an_error_and_leaves_no_model(toy_job, tmp_path):

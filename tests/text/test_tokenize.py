@@ -33,6 +33,7 @@ def draft_of(texts, rule="words"):
         ("हिन्दी भाषा।", ["हिन्दी", "भाषा"]),
         ("می\u200cخواهم مُحَمَّد", ["می\u200cخواهم", unicodedata.normalize("NFC", "مُحَمَّد")]),
         (unicodedata.normalize("NFD", "Été 한국어"), ["été", "한국어"]),
+        ("infor\xadmation", ["information"]),
         ("ΟΔΟΣ 12\xa0km ❤️", ["οδος", "12", "km"]),
     ],
 )
@@ -79,3 +80,12 @@ def test_encoding_drops_unknown_words_and_empty_sentences(texts):
     encoded = draft_of(texts).encode(pa.array(["c", "a"]))
     assert encoded.to_pylist() == list(filter(None, expected))
     assert encoded.values.to_numpy().dtype == np.int32
+
+
+@given(st.lists(st.text("ab ,.'-", max_size=12), min_size=1))
+def test_no_phrase_spans_punctuation_in_training_or_in_queries(texts):
+    pairs = frozenset([("a", "b"), ("b", "b")])
+    draft = Draft.tokenize(pa.array(texts, pa.large_string()), Tokenizer(), True).join_pairs(pairs)
+    found = [list(filter(None, sentence)) for sentence in sentences_of(draft)]
+    assert found == [Tokenizer("words", (pairs,))(text) for text in texts]
+    assert sum(draft.count_words()["count"].to_pylist()) == sum(map(len, found))
