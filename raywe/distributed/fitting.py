@@ -34,6 +34,6 @@ def fit(
     trainer.fit()
 
 
-def last_line(error: BaseException) -> str:
+def last_line(error: object) -> str:
     """The cause at the end of the traceback that Ray's errors carry."""
     return str(error).strip().rpartition("\n")[2]

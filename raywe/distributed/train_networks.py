@@ -1,9 +1,8 @@
 """Data-parallel training of any network on Ray Train, fed by Ray Data."""
 
 import logging
-import sys
+import tempfile
 import threading
-import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, Protocol
@@ -16,6 +15,8 @@ import ray.train.torch
 import torch
 from ray.util.queue import Queue
 
+from raywe.distributed.fitting import fit, last_line
+from raywe.distributed.local_torch import LocalTorchConfig
 from raywe.distributed.resources import Share
 from raywe.distributed.runtime import is_private
 from raywe.errors import RayweError
@@ -49,29 +50,23 @@ def train_on_ray(
     shared_plan = ray.put(plan)
     # NCCL refuses two ranks on one card.
     backend = "nccl" if share.resources.get("GPU", 0) >= 1 else "gloo"
-    loopback = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
-    with _relayed(observe) as news:
-        trainer = ray.train.torch.TorchTrainer(
-            lambda: _work(ray.get(shared_plan), news, result),
-            torch_config=ray.train.torch.TorchConfig(backend=backend),
-            scaling_config=ray.train.ScalingConfig(
-                num_workers=workers,
-                use_gpu="GPU" in share.resources,
-                resources_per_worker=share.resources,
-            ),
-            run_config=ray.train.RunConfig(
-                name=f"train-{uuid.uuid4().hex}",  # The plan resumes by its recipe, not by name.
-                storage_path=scratch,
-                worker_runtime_env={"env_vars": loopback} if is_private() else None,
-                failure_config=ray.train.FailureConfig(max_failures=RESTARTS),
-            ),
-        )
+    with _relayed(observe) as news, tempfile.TemporaryDirectory(prefix="raywe-") as folder:
+        local = LocalTorchConfig(backend=backend, folder=folder)
         try:
-            trainer.fit()
+            fit(
+                ray.train.torch.TorchTrainer,
+                lambda: _work(ray.get(shared_plan), news, result),
+                workers,
+                share.resources,
+                scratch,
+                RESTARTS,
+                torch_config=local
+                if is_private()
+                else ray.train.torch.TorchConfig(backend=backend),
+            )
         except ray.train.TrainingFailedError as error:
-            last_line = str(error).strip().splitlines()[-1]
             raise RayweError(
-                f"training failed {RESTARTS + 1} times; the last time: {last_line}"
+                f"training failed {RESTARTS + 1} times; the last time: {last_line(error)}"
             ) from error
     return result
 

@@ -10,6 +10,7 @@ from ray import tune
 
 from raywe.alignment.search import Search
 from raywe.alignment.trial import Arena, Outcome
+from raywe.distributed.fitting import last_line
 from raywe.distributed.growth import living_nodes
 from raywe.distributed.resources import share_out
 from raywe.errors import RayweError
@@ -104,7 +105,7 @@ def search_on_ray(search: Search) -> None:
         )
         if not search.finished:
             errors = (trial.get_error() for trial in analysis.trials)
-            cause = str(next(filter(None, errors), "no reason given")).strip().splitlines()[-1]
+            cause = last_line(next(filter(None, errors), "no reason given"))
             raise RayweError(f"a trial failed {RETRIES + 1} times: {cause}")
 
 

@@ -13,12 +13,14 @@ pytestmark = pytest.mark.ray
 def test_two_workers_learn_from_streamed_pools_though_one_is_killed(
     private_ray, toy_job, toy_test, tmp_path, monkeypatch, caplog
 ):
-    killed = []
+    killed, listening = [], set()
 
     def kill_a_worker(report, folder):
         if not killed and (tmp_path / ".raywe-work" / "checkpoint" / "manifest.json").exists():
             family = psutil.Process().children(recursive=True)
             workers = [p for p in family if p.is_running() and "RayTrainWorker" in _title(p)]
+            sockets = [one for worker in workers for one in worker.net_connections()]
+            listening.update(one.laddr.ip for one in sockets if one.status == "LISTEN")
             killed.append(workers[-1].pid)
             os.kill(killed[0], signal.SIGKILL)
 
@@ -27,6 +29,7 @@ def test_two_workers_learn_from_streamed_pools_though_one_is_killed(
     job = {"workers": 2, "epochs": 5, "lr": 0.01, "arch": "attention", "batch_tokens": 32}
     job |= {"validations": 10, "checkpoint_minutes": 0.005}
     model = pipeline.train_seq2seq(out=tmp_path, **toy_job | job)
+    assert listening and listening <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
     assert model.summary["resumed_at"] > 0
     assert model.summary["epochs"] == 5
     assert "a worker was lost" in caplog.text
