@@ -2,11 +2,12 @@
 
     python benchmarks/embed_scale.py DATA WORK [PART...]
 
-DATA holds mono/en.parquet and eval/. Only `size` measures time; the others may share the machine.
+DATA holds mono/en.parquet and eval/. Only `size` and `flops` measure time.
 """
 
 import argparse
 import statistics
+import timeit
 from pathlib import Path
 
 import numpy as np
@@ -14,13 +15,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from measure import measure, raywe_command
+from threadpoolctl import threadpool_limits
 
 import raywe
 from raywe.config.embed import EmbedSettings
 from raywe.embedding.checkpoint import State
 from raywe.embedding.export import to_vectors
 from raywe.embedding.simulation import simulate
-from raywe.embedding.word2vec import Plan
+from raywe.embedding.word2vec import Plan, train_locally
 
 SETTINGS = {
     "dim": 100,
@@ -72,6 +74,23 @@ def size(data: Path, work: Path) -> None:
         )
 
 
+def flops(data: Path, work: Path) -> None:
+    """One thread's useful arithmetic, against what a large matrix product gets from the core."""
+    corpus, square = (
+        raywe.prepare(data / "mono/en.parquet", work / "en"),
+        np.ones((2048, 2048), "f4"),
+    )
+    with threadpool_limits(1):
+        peak = 2 * 2048**3 / min(timeit.repeat(lambda: square @ square, number=1, repeat=5))
+    for dim in (100, 300):
+        plan = Plan.make(corpus, EmbedSettings(**SETTINGS | {"dim": dim, "epochs": 1}))
+        state, seconds = train_locally(plan, State.fresh(plan.model.initial_table(1)))
+        # Each pair meets 6 targets in three products: the scores, and the two sides' changes.
+        rate = state.ledger[:, 1].sum() * 6 * 3 * 2 * dim / seconds
+        speed = f"{corpus.tokens / seconds / 1e6:.1f}M words/s"
+        print(f"dim {dim}: {speed}, {rate / 1e9:.0f} of {peak / 1e9:.0f} GFLOP/s", flush=True)
+
+
 def vocabulary(data: Path, work: Path) -> None:
     """Over two million words, made by numbering each line's words with one of 400 suffixes."""
     lines = pq.read_table(data / "mono/en.parquet")["text"].combine_chunks()
@@ -107,7 +126,7 @@ def grid(data: Path, work: Path) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (workers, size, vocabulary, grid)}
+    parts = {part.__name__: part for part in (workers, size, flops, vocabulary, grid)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )

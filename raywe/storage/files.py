@@ -59,7 +59,7 @@ def expand(locations: Iterable[str]) -> list[str]:
     files = []
     for location in locations:
         fs, pattern = locate(location)
-        found = []
+        found: list[str] = []
         for path in [pattern] if fs.exists(pattern) else sorted(fs.glob(pattern)):
             if fs.isdir(path):
                 found += _files_below(fs, path)
