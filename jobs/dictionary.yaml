@@ -7,6 +7,7 @@ target: {lang: fr, corpus: data/fr.txt}
 
 embed:
   workers: 1
+  subwords: false # true: a better dictionary, and unseen words too, for three times the training.
 
 align:
   method: auto

@@ -10,7 +10,9 @@ embed:
   sample: 1e-3
 
 translate:
-  - The old dog eats the bread.
+  - dog
+  - Bread, cheese, soup.
+  - castle
 
 serve:
   port: 0 # Any free port. Add `keep: true` to leave the endpoint up.
