@@ -1,6 +1,5 @@
 """`raywe translate`."""
 
-import codecs
 import functools
 import os
 import sys
@@ -9,7 +8,6 @@ from typing import Any
 
 from raywe.cli.job_command import Result, job_command
 from raywe.config.translate import TranslateJob
-from raywe.errors import InputError
 
 READ_BYTES = 1 << 18
 
@@ -41,24 +39,7 @@ def _translated_batches(job: TranslateJob) -> Iterator[list[list[str]]]:
 
 def _arriving_lines(encoding: str) -> Iterator[list[str]]:
     """Whatever whole lines have arrived: one at a time from a person, thousands from a file."""
-    is_utf8 = codecs.lookup(encoding).name == "utf-8"
-    decoder = codecs.getincrementaldecoder("utf-8-sig" if is_utf8 else encoding)()
-    rest, line = "", 1
-    while True:
-        data = os.read(sys.stdin.fileno(), READ_BYTES)
-        try:
-            *lines, rest = (rest + decoder.decode(data, final=not data)).split("\n")
-        except UnicodeError as error:
-            if isinstance(error, UnicodeDecodeError):
-                line += error.object.count(b"\n", 0, error.start)
-            raise InputError(
-                f"standard input, line {line}: not valid {encoding.upper()}; "
-                "name its encoding with --encoding"
-            ) from None
-        if rest and not data:
-            lines.append(rest)
-        line += len(lines)
-        if lines:
-            yield [text.removesuffix("\r") for text in lines]
-        if not data:
-            return
+    from raywe.storage.files import decode, whole_lines
+
+    chunks = iter(lambda: os.read(sys.stdin.fileno(), READ_BYTES), b"")
+    return whole_lines(decode(chunks, encoding, "standard input"))

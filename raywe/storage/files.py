@@ -10,6 +10,7 @@ import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import chain
 from typing import BinaryIO
 
 import fsspec
@@ -104,36 +105,40 @@ def open_bytes(location: str) -> Iterator[BinaryIO]:
 
 def read_text(location: str, encoding: str = "utf-8") -> Iterator[str]:
     """A text file in chunks that may end anywhere, without its byte-order mark."""
-    is_utf8 = codecs.lookup(encoding).name == "utf-8"
-    decoder = codecs.getincrementaldecoder("utf-8-sig" if is_utf8 else encoding)()
-    line = 1
     with open_bytes(location) as file:
-        while True:
-            data = file.read(CHUNK_BYTES)
-            try:
-                text = decoder.decode(data, final=not data)
-            except UnicodeError as error:
-                if isinstance(error, UnicodeDecodeError):
-                    line += error.object.count(b"\n", 0, error.start)
-                raise InputError(
-                    f"{location}, line {line}: not valid {encoding.upper()}; "
-                    "name the file's encoding with --encoding"
-                ) from None
-            if not data:
-                return
-            line += text.count("\n")
-            yield text
+        yield from decode(iter(lambda: file.read(CHUNK_BYTES), b""), encoding, location)
 
 
 def read_lines(location: str, encoding: str = "utf-8") -> Iterator[str]:
-    """A text file's lines, without their endings. Only LF (or CRLF) ends a line."""
+    """A text file's lines, without their endings."""
+    return chain.from_iterable(whole_lines(read_text(location, encoding)))
+
+
+def decode(chunks: Iterable[bytes], encoding: str, origin: str) -> Iterator[str]:
+    is_utf8 = codecs.lookup(encoding).name == "utf-8"
+    line = 1
+    try:
+        for text in codecs.iterdecode(chunks, "utf-8-sig" if is_utf8 else encoding):
+            line += text.count("\n")
+            yield text
+    except UnicodeError as error:
+        if isinstance(error, UnicodeDecodeError):
+            line += error.object.count(b"\n", 0, error.start)
+        raise InputError(
+            f"{origin}, line {line}: not valid {encoding.upper()}; "
+            "name its encoding with --encoding"
+        ) from None
+
+
+def whole_lines(texts: Iterable[str]) -> Iterator[list[str]]:
+    """The lines that each chunk completes. Only LF (or CRLF) ends a line."""
     rest = ""
-    for text in read_text(location, encoding):
+    for text in texts:
         *lines, rest = (rest + text).split("\n")
-        for line in lines:
-            yield line.removesuffix("\r")
+        if lines:
+            yield [line.removesuffix("\r") for line in lines]
     if rest:
-        yield rest.removesuffix("\r")
+        yield [rest.removesuffix("\r")]
 
 
 @contextmanager

@@ -121,3 +121,9 @@ def test_vectors_of_format_1_still_load(tmp_path):
     manifest.write_text(manifest.read_text().replace('"tokenizer"', '"tokenizes"'))
     with pytest.raises(InputError, match=r"damaged artifact: .*tokenizer"):
         raywe.load(tmp_path / "moved")
+
+
+def test_a_corpus_of_format_1_still_trains():
+    vectors = raywe.embed(Path(__file__).parent / "format1/corpus", dim=2)
+    assert (vectors.words, vectors.counts.tolist()) == (["le", "pont", "été"], [3, 2, 1])
+    assert vectors.summary["tokens"] == 6
