@@ -52,6 +52,6 @@ class Curvature(NamedTuple):
         return Damping(self.bases, sides, np.expm1(-replicas * a) / (replicas * np.expm1(-a)))
 
 
-def words_between_merges(words: int, replicas: int) -> int:
+def words_between_merges(words: int, replicas: int, least_rounds: int = 0) -> int:
     """The longest block for each of `replicas` that costs a run of `words` no quality."""
-    return int(words / replicas / (ROUNDS * np.sqrt(replicas / 2)))
+    return int(words / replicas / max(least_rounds, ROUNDS * np.sqrt(replicas / 2)))

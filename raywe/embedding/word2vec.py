@@ -25,6 +25,8 @@ SHARED_BLOCK = 20_000, 2_000_000
 THREAD_PIECE = 10_000, 100_000
 BLOCK_FOR_EACH_THREAD = 500_000
 GPU_BLOCK = 4_000_000
+LEAST_ROUNDS = 160
+"""Workers, unlike threads, do not share rare words' rows. With 48 rounds, P@1 fell by 0.7."""
 
 
 class DivergedError(InputError):
@@ -53,7 +55,7 @@ class Plan:
     ) -> "Plan":
         workers, words = settings.workers, len(corpus) * settings.epochs
         if workers > 1:
-            block = int(np.clip(words_between_merges(words, workers), *SHARED_BLOCK))
+            block = int(np.clip(words_between_merges(words, workers, LEAST_ROUNDS), *SHARED_BLOCK))
         else:
             block = GPU_BLOCK if device == "cuda" else BLOCK_FOR_EACH_THREAD * threads
         block = (checkpoints and checkpoints.block()) or block  # The hardware may have changed.
@@ -61,7 +63,7 @@ class Plan:
             len(corpus), settings.epochs, workers, block, settings.lr, settings.seed
         )
         # Overlapping doubles the changes that a block cannot see, which only a long run can afford.
-        affordable = words_between_merges(words, 2 * workers) >= block
+        affordable = words_between_merges(words, 2 * workers, LEAST_ROUNDS) >= block
         if affordable and workers > 1 and not settings.repeatable:
             schedule = replace(schedule, overlap_from=2 * block * workers / GROWTH / len(corpus))
         model = build_model(corpus.vocab, settings)

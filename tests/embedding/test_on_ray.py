@@ -95,7 +95,7 @@ def test_ctrl_c_takes_ray_down_quietly(start, tmp_path):
 
 
 def test_overlapped_rounds_on_actors(topic_text, purity, monkeypatch):
-    monkeypatch.setattr("raywe.embedding.word2vec.SHARED_BLOCK", (1000, 2000))
+    monkeypatch.setattr("raywe.embedding.word2vec.SHARED_BLOCK", (1000, 1400))
     vectors = raywe.embed(topic_text, **SETTINGS | {"epochs": 12, "workers": 2})
     assert purity(vectors) > 0.95
     assert len(vectors.summary["losses"]) == 12

@@ -139,7 +139,7 @@ def test_bad_requests_are_refused_before_training(cli, topic_text, topic_corpus,
 
 
 def test_a_long_run_overlaps_transfer_and_learns_as_well(topic_corpus, monkeypatch, purity):
-    monkeypatch.setattr("raywe.embedding.word2vec.SHARED_BLOCK", (1000, 2000))
+    monkeypatch.setattr("raywe.embedding.word2vec.SHARED_BLOCK", (1000, 1400))
     settings, losses = EmbedSettings(**SMALL, workers=4, epochs=20), []
     for repeatable in (False, True):
         plan = Plan.make(topic_corpus, settings.replace(repeatable=repeatable))
