@@ -2,13 +2,22 @@
 
 import errno
 import os
+import random
 import socket
+from contextlib import suppress
 
 from raywe.errors import InputError
+
+_QUIET_PORTS = range(20_000, 30_000)
+"""A port of the system's choosing may go to one of Ray's connections before Serve has bound it."""
 
 
 def free_port(host: str, port: int = 0) -> int:
     """`port` if it is free on `host`, or any free one for 0."""
+    if not port:
+        for candidate in random.SystemRandom().sample(_QUIET_PORTS, 50):
+            with suppress(InputError):
+                return free_port(host, candidate)
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         with socket.socket(family) as probe:
