@@ -4,7 +4,6 @@ import json
 import logging
 import posixpath
 import re
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -180,11 +179,11 @@ def _store(
     )
     if not keeps_earlier:
         alignment.save(out, recipe)
-        _remove(f"{out}/{FAILED_REPORT}")
+        files.remove(f"{out}/{FAILED_REPORT}")
     name = FAILED_REPORT if keeps_earlier else REPORT
     with files.replace_file(f"{out}/{name}") as file:
         file.write(render_report(alignment, source, target).encode())
-    _remove(f"{out}/{JOURNAL}")
+    files.remove(f"{out}/{JOURNAL}")
     return name
 
 
@@ -205,9 +204,3 @@ def _heed_verdict(job: AlignJob, alignment: Alignment, report: str) -> Alignment
 
 def _fingerprint(recipe: dict[str, Any]) -> str:
     return xxhash.xxh3_64_hexdigest(json.dumps(recipe, sort_keys=True).encode())
-
-
-def _remove(location: str) -> None:
-    fs, path = files.locate(location)
-    with suppress(FileNotFoundError):
-        fs.rm(path, recursive=True)

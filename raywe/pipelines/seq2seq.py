@@ -16,7 +16,7 @@ from raywe.config.seq2seq import Seq2SeqJob
 from raywe.errors import InputError
 from raywe.hardware import require_memory, resolve_device, usable_cores
 from raywe.pipelines.placement import runs_on_ray
-from raywe.pipelines.work_folder import CHECKPOINT, remove_folder, write_resumably
+from raywe.pipelines.work_folder import CHECKPOINT, write_resumably
 from raywe.seq2seq import pairs
 from raywe.seq2seq.architectures import build_network
 from raywe.seq2seq.languages import Languages
@@ -65,7 +65,7 @@ def run_seq2seq(job: Seq2SeqJob, reuse: bool = False) -> Translator:
         threads, run = _choose_hardware(job, stack)
         checkpoints = Checkpoints(f"{work}/{CHECKPOINT}", recipe)
         if not is_current(checkpoints.location, recipe):
-            remove_folder(f"{job.out}/{CURVES}")
+            files.remove(f"{job.out}/{CURVES}")
         plan = Plan(job, data.location, threads, checkpoints, first_rows)
         translator = run(plan, work, functools.partial(show_report, folder=f"{job.out}/{CURVES}"))
         translator.write(writer)

@@ -1,7 +1,7 @@
 """The folder in which a long run keeps what it needs to resume."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any
 
 from raywe.storage import files
@@ -22,12 +22,5 @@ def write_resumably(
             yield writer, work
         finally:
             if not is_artifact(f"{work}/{CHECKPOINT}"):
-                remove_folder(work)
-    remove_folder(work)
-
-
-def remove_folder(folder: str) -> None:
-    fs, path = files.locate(folder)
-    fs.invalidate_cache()
-    with suppress(FileNotFoundError):
-        fs.rm(path, recursive=True)
+                files.remove(work)
+    files.remove(work)

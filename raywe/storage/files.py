@@ -9,7 +9,7 @@ import uuid
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import chain
 from typing import BinaryIO
 
@@ -174,6 +174,14 @@ def _draft_of(fs: fsspec.AbstractFileSystem, path: str) -> Iterator[str]:
     finally:
         if fs.exists(draft):
             fs.rm(draft)
+
+
+def remove(location: str) -> None:
+    """Remove a file, or a folder with all in it, if it is there."""
+    fs, path = locate(location)
+    fs.invalidate_cache()
+    with suppress(FileNotFoundError):
+        fs.rm(path, recursive=True)
 
 
 def flush_to_disk(fs: fsspec.AbstractFileSystem, path: str) -> None:
