@@ -39,7 +39,7 @@ from raywe.seq2seq.translator import Translator
 from raywe.storage.artifact import Artifact, write_artifact
 from raywe.text.batching import BatchSize
 from raywe.text.parallel import ParallelText
-from raywe.training.team import Team
+from raywe.training.worker import Worker
 
 TEST = "test_2016_flickr"
 SUMMARY = ("epochs", "train_seconds", "valid_loss", "parameters", "device", "precision", "batch")
@@ -166,8 +166,7 @@ def training(args):
     minutes = (peer["seconds"] / 4 + pairs.meta["seconds"]) / 60
     for precision in ("auto", "fp32"):
         run = settings.replace(max_minutes=minutes, precision=precision, batch_tokens=1024)
-        plan = Plan(run, pairs.location, args.threads)
-        summary = plan(torch.device("cpu"), Team(), lambda report: None).summary
+        summary = Plan(run, pairs.location)(Worker(torch.device("cpu"), args.threads)).summary
         speed = summary["tokens"] / summary["train_seconds"]
         yield {
             "system": f"raywe {summary['precision']}",

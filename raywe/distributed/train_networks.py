@@ -1,27 +1,29 @@
 """Data-parallel training of any network on Ray Train, fed by Ray Data."""
 
+import functools
 import logging
 import tempfile
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any, Protocol
 
 import pyarrow as pa
 import ray
 import ray.data
 import ray.train
 import ray.train.torch
-import torch
 from ray.util.queue import Queue
 
+from raywe.config.network import LoopSettings
 from raywe.distributed.fitting import fit, last_line
 from raywe.distributed.local_torch import LocalTorchConfig
-from raywe.distributed.resources import Share
-from raywe.distributed.runtime import is_private
+from raywe.distributed.resources import Share, require_shared, share_out
+from raywe.distributed.runtime import is_private, ray_cluster
 from raywe.errors import RayweError
-from raywe.training.checkpoint import Report
+from raywe.storage.artifact import write_artifact
+from raywe.training.checkpoint import Checkpoints, Report
 from raywe.training.team import Team
+from raywe.training.worker import Plan, Worker
 
 log = logging.getLogger(__name__)
 
@@ -30,23 +32,32 @@ RESTARTS = 3
 Read = Callable[[list[int]], pa.Table]
 
 
-class Plan(Protocol):
-    """Trains as one of `team`, from its own checkpoint if it has one. The result has `save`."""
-
-    def __call__(
-        self,
-        device: torch.device,
-        team: Team,
-        observe: Callable[[Report], None],
-        read_pools: Callable[[Read, list[list[int]]], Iterable[pa.Table]],
-    ) -> Any: ...
-
-
 def train_on_ray(
-    plan: Plan, workers: int, share: Share, scratch: str, observe: Callable[[Report], None]
+    plan: Plan,
+    settings: LoopSettings,
+    out: str,
+    scratch: str,
+    checkpoints: Checkpoints,
+    observe: Callable[[Report], None],
 ) -> str:
     """Run `plan` on each worker, again after a loss, and return where the result was saved."""
     result = f"{scratch}/trained"
+    with ray_cluster(settings.address):
+        share = share_out(settings.workers, settings.device, settings.threads)
+        require_shared(out)
+        work = functools.partial(_work, share.threads, checkpoints, result)
+        _fit(work, plan, settings.workers, share, scratch, observe)
+    return result
+
+
+def _fit(
+    work: Callable[[Plan, Queue], None],
+    plan: Plan,
+    workers: int,
+    share: Share,
+    scratch: str,
+    observe: Callable[[Report], None],
+) -> None:
     shared_plan = ray.put(plan)
     # NCCL refuses two ranks on one card.
     backend = "nccl" if share.resources.get("GPU", 0) >= 1 else "gloo"
@@ -55,7 +66,7 @@ def train_on_ray(
         try:
             fit(
                 ray.train.torch.TorchTrainer,
-                lambda: _work(ray.get(shared_plan), news, result),
+                lambda: work(ray.get(shared_plan), news),
                 workers,
                 share.resources,
                 scratch,
@@ -68,20 +79,21 @@ def train_on_ray(
             raise RayweError(
                 f"training failed {RESTARTS + 1} times; the last time: {last_line(error)}"
             ) from error
-    return result
 
 
-def _work(plan: Plan, news: Queue, result: str) -> None:
+def _work(threads: int, checkpoints: Checkpoints, result: str, plan: Plan, news: Queue) -> None:
     team = Team(distributed=True)
     if team.rank == 0:
         news.put("started")
+    device = ray.train.torch.get_device()
     try:
-        trained = plan(ray.train.torch.get_device(), team, news.put, _read_pools)
+        trained = plan(Worker(device, threads, team, news.put, checkpoints, _read_pools))
     except RayweError as error:  # Every rank meets it, and a restart would meet it again.
         news.put(error)
         return
     if team.rank == 0:
-        trained.save(result)
+        with write_artifact(result, "trained") as writer:
+            trained.write(writer)
 
 
 def _read_pools(read: Read, pools: list[list[int]]) -> Iterator[pa.Table]:

@@ -7,7 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from raywe.storage.artifact import Artifact, ArtifactWriter, is_artifact, is_current, write_artifact
+from raywe.storage.artifact import (
+    Artifact,
+    ArtifactWriter,
+    checkpoint_to_resume,
+    is_current,
+    write_artifact,
+)
 
 log = logging.getLogger(__name__)
 
@@ -61,11 +67,8 @@ class Checkpoints:
         )
 
     def load(self) -> State | None:
-        if not is_current(self.location, self.recipe):
-            if is_artifact(self.location):
-                log.warning("the last checkpoint is for other settings or data; starting afresh")
+        if not (artifact := checkpoint_to_resume(self.location, self.recipe)):
             return None
-        artifact = Artifact(self.location, KIND)
         count = sum(name.startswith("table-") for name in artifact.manifest.files)
         shards = [artifact.array(f"table-{k}") for k in range(count)]
         state = State.from_shards(shards, np.array(artifact.array("ledger")))

@@ -4,9 +4,6 @@ import functools
 import logging
 import posixpath
 import re
-import tempfile
-from collections.abc import Callable
-from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
 
@@ -14,73 +11,53 @@ import torch
 
 from raywe.config.seq2seq import Seq2SeqJob
 from raywe.errors import InputError
-from raywe.hardware import require_memory, resolve_device, usable_cores
-from raywe.pipelines.placement import runs_on_ray
-from raywe.pipelines.work_folder import CHECKPOINT, write_resumably
+from raywe.pipelines.network import job_with_out, require_room, train_network
 from raywe.seq2seq import pairs
 from raywe.seq2seq.architectures import build_network
 from raywe.seq2seq.languages import Languages
 from raywe.seq2seq.learning import Plan, Rows
 from raywe.seq2seq.translator import KIND, Translator
 from raywe.storage import files
-from raywe.storage.artifact import Artifact, is_current, recipe_of, write_artifact
+from raywe.storage.artifact import Artifact, ArtifactWriter
 from raywe.text.parallel import Batch, ParallelText
 from raywe.text.tables import is_text, open_parquet
-from raywe.training.checkpoint import Checkpoints, Report
-from raywe.training.curves import show_report
-from raywe.training.team import Team
 
 log = logging.getLogger(__name__)
 
-CURVES = ".curves"
-"""In `out`, for `tensorboard --logdir`."""
 VALID_PAIRS = 10_000
 """More would only slow every validation down."""
 
 _VALID_SPLITS = ("valid", "validation", "val", "dev")
 _CODE = re.compile(r"[a-z]{2}(?:[-_][A-Za-z]{2,4})?")
 
-Runner = Callable[[Plan, str, Callable[[Report], None]], Translator]
-
 
 def train_seq2seq(source: Any, target: Any = None, out: Any = None, **settings: Any) -> Translator:
     """Train a translator, and store it in `out` if given. Settings are `Seq2SeqJob`'s."""
-    with tempfile.TemporaryDirectory(prefix="raywe-") as folder:
-        values = {"source": source, "target": target, "out": out or folder, **settings}
-        return run_seq2seq(Seq2SeqJob.parse(values))
+    with job_with_out(Seq2SeqJob, out, source=source, target=target, **settings) as job:
+        return run_seq2seq(job)
 
 
 def run_seq2seq(job: Seq2SeqJob, reuse: bool = False) -> Translator:
-    named = [job.source, job.target, job.valid_source, job.valid_target]
-    recipe = recipe_of(job, filter(None, [*named, job.source_vectors, job.target_vectors]))
-    if reuse and is_current(job.out, recipe):
-        log.info("%s is up to date", job.out)
-        return Translator.read(Artifact(job.out))
-
-    with write_resumably(job.out, KIND, recipe) as (writer, work), ExitStack() as stack:
-        data = _prepared(job, f"{work}/pairs", recipe)
-        languages = Languages.read(data)
-        _require_room(job, languages)
-        first_rows = _first_rows(job, languages)
-        threads, run = _choose_hardware(job, stack)
-        checkpoints = Checkpoints(f"{work}/{CHECKPOINT}", recipe)
-        if not is_current(checkpoints.location, recipe):
-            files.remove(f"{job.out}/{CURVES}")
-        plan = Plan(job, data.location, threads, checkpoints, first_rows)
-        translator = run(plan, work, functools.partial(show_report, folder=f"{job.out}/{CURVES}"))
-        translator.write(writer)
-    return translator
+    texts = [job.source, job.target, job.valid_source, job.valid_target]
+    inputs = [*texts, job.source_vectors, job.target_vectors]
+    prepare, plan = functools.partial(_prepare, job), functools.partial(_plan, job)
+    device = next(iter(job.layer_devices), None)
+    return train_network(job, inputs, KIND, Translator, prepare, plan, reuse, device)
 
 
-def _prepared(job: Seq2SeqJob, folder: str, recipe: dict[str, Any]) -> Artifact:
-    if not is_current(folder, recipe):
-        text = _text(job, job.source, job.target, job.split, "train")
-        valid = _validation_text(job, text)
-        with write_artifact(folder, pairs.KIND, recipe) as writer:
-            pairs.write_pairs(text, valid, _language_codes(job), job, writer)
-    data = Artifact(folder)
+def _prepare(job: Seq2SeqJob, writer: ArtifactWriter) -> None:
+    text = _text(job, job.source, job.target, job.split, "train")
+    pairs.write_pairs(text, _validation_text(job, text), _language_codes(job), job, writer)
+
+
+def _plan(job: Seq2SeqJob, data: Artifact) -> Plan:
     log.info("%s pairs, %s to validate on", f"{data.meta['pairs']:,}", len(data.table("valid")))
-    return data
+    languages = Languages.read(data)
+    require_room(job, lambda: build_network(job, *languages.sizes))
+    for device in job.layer_devices:
+        if (torch.device(device).index or 0) >= torch.cuda.device_count() and device != "cpu":
+            raise InputError(f"layer_devices: this machine has no {device}")
+    return Plan(job, data.location, _first_rows(job, languages))
 
 
 def _text(
@@ -142,17 +119,6 @@ def _language_codes(job: Seq2SeqJob) -> tuple[str, str]:
     return codes
 
 
-def _require_room(job: Seq2SeqJob, languages: Languages) -> None:
-    with torch.device("meta"):
-        count = sum(p.numel() for p in build_network(job, *languages.sizes).parameters())
-    # The weights and the candidates for averaging; on a CPU, also the gradient and two moments.
-    copies = 2 + job.average + 3 * (job.device == "cpu")
-    require_memory(4 * copies * count, f"{count:,} weights", "lower --dim, --layers or --average")
-    for device in job.layer_devices:
-        if (torch.device(device).index or 0) >= torch.cuda.device_count() and device != "cpu":
-            raise InputError(f"layer_devices: this machine has no {device}")
-
-
 def _first_rows(job: Seq2SeqJob, languages: Languages) -> tuple[Rows | None, Rows | None]:
     if not (job.source_vectors or job.target_vectors):
         return None, None
@@ -171,24 +137,3 @@ def _first_rows(job: Seq2SeqJob, languages: Languages) -> tuple[Rows | None, Row
         space(job.target_vectors, 1, languages.target_lang),
     )
     return first_rows((languages.source, languages.target), spaces, job.width)
-
-
-def _choose_hardware(job: Seq2SeqJob, stack: ExitStack) -> tuple[int, Runner]:
-    """A worker's threads, and what runs a plan: this process, or Ray (started on `stack`)."""
-    if job.layer_devices or not runs_on_ray(job.workers, job.address):
-        device = torch.device(next(iter(job.layer_devices), None) or resolve_device(job.device))
-        return job.threads or min(8, usable_cores()), lambda plan, _, observe: plan(
-            device, Team(), observe
-        )
-    from raywe.distributed.resources import require_shared, share_out
-    from raywe.distributed.runtime import ray_cluster
-    from raywe.distributed.train_networks import train_on_ray
-
-    stack.enter_context(ray_cluster(job.address))
-    share = share_out(job.workers, job.device, job.threads)
-    require_shared(job.out)
-
-    def run(plan: Plan, work: str, observe: Callable[[Report], None]) -> Translator:
-        return Translator.read(Artifact(train_on_ray(plan, job.workers, share, work, observe)))
-
-    return share.threads, run

@@ -1,7 +1,6 @@
 """One worker's part in training a translator."""
 
 import functools
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,16 +12,14 @@ from raywe.config.seq2seq import Seq2SeqSettings
 from raywe.seq2seq.architectures import build_network
 from raywe.seq2seq.languages import Languages
 from raywe.seq2seq.network import Network
-from raywe.seq2seq.pairs import PairStream, PoolReader, to_batches
+from raywe.seq2seq.pairs import PairStream, to_batches
 from raywe.seq2seq.recurrent import PlainLstm
 from raywe.seq2seq.translator import Translator
 from raywe.storage.artifact import Artifact
 from raywe.text.batching import BatchSize
-from raywe.training.checkpoint import Checkpoints, Report
-from raywe.training.loop import Task, Trainer
+from raywe.training.loop import Task
 from raywe.training.losses import consistent_cross_entropy, cross_entropy, log_likelihoods
-from raywe.training.team import Team
-from raywe.training.tuning import tuned
+from raywe.training.worker import Worker
 
 _BATCH_TOKENS = {"cpu": 2048, "cuda": 4096}
 _FEWEST_BATCH_TOKENS = 512
@@ -57,19 +54,11 @@ class Plan:
     settings: Seq2SeqSettings
     pairs: str
     """Where `write_pairs` has put the data."""
-    threads: int
-    checkpoints: Checkpoints | None = None
     first_rows: tuple[Rows | None, Rows | None] = (None, None)
     """Source and target embeddings to start from."""
 
-    def __call__(
-        self,
-        device: torch.device,
-        team: Team,
-        observe: Callable[[Report], None],
-        read_pools: PoolReader = map,
-    ) -> Translator:
-        """Train on `device`, together with the rest of `team`."""
+    def __call__(self, worker: Worker) -> Translator:
+        device, team = worker.device, worker.team
         settings, pairs = self.settings, Artifact(self.pairs)
         languages = Languages.read(pairs)
         # A small corpus gets small batches, so that an epoch still has many updates.
@@ -79,20 +68,17 @@ class Plan:
             settings.batch_sentences,
             few_shapes=device.type == "cuda",
         )
-        with tuned(self.threads):
-            network = self._network(languages, device)
-            task = Task(
-                network,
-                functools.partial(translation_loss, network, settings),
-                PairStream(pairs, size, settings.seed, team.rank, team.size, read_pools),
-                pairs.meta["pairs"],
-                list(to_batches(pairs.table("valid"), BatchSize(2 * size.tokens))),
-                pairs.meta["seconds"],
-            )
-            summary = Trainer(task, settings, team, self.checkpoints).run(observe)
-        summary |= {
+        network = self._network(languages, device)
+        task = Task(
+            network,
+            functools.partial(translation_loss, network, settings),
+            PairStream(pairs, size, settings.seed, team.rank, team.size, worker.read_pools),
+            pairs.meta["pairs"],
+            list(to_batches(pairs.table("valid"), BatchSize(2 * size.tokens))),
+            pairs.meta["seconds"],
+        )
+        summary = worker.train(task, settings) | {
             "pairs": task.examples,
-            "parameters": sum(parameter.numel() for parameter in network.parameters()),
             "batch": f"{size.sequences} pairs" if size.sequences else f"{size.tokens} tokens",
         }
         return Translator([network], [settings.resolved()], languages, summary)

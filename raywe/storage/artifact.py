@@ -5,6 +5,7 @@ disks and object stores alike, so an interrupted write leaves the earlier artifa
 """
 
 import json
+import logging
 import os
 import posixpath
 import re
@@ -24,10 +25,13 @@ from pydantic import BaseModel, Field, ValidationError
 from raywe.config.base import Job, describe_invalid
 from raywe.errors import InputError
 from raywe.storage import files
+from raywe.storage.drafts import flush_to_disk
+from raywe.storage.files import DATA_FOLDER
+
+log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
-DATA_FOLDER = r"^data-[0-9a-f]{16}$"
 LOCK = ".raywe.lock"
 JOB_MARK = ".raywe-job"
 
@@ -45,10 +49,21 @@ class Manifest(BaseModel):
     kind: str
     meta: dict[str, Any]
     """What the kind needs besides its files."""
+    meta_xxh3: str | None = None
+    """The hash of `meta`. Early artifacts of format 1 have none."""
     recipe: dict[str, Any] | None
     """The settings and input fingerprints that made it: see `recipe_of`."""
     data: Annotated[str, Field(pattern=DATA_FOLDER)]
     files: dict[Annotated[str, Field(pattern=r"^\w[\w.-]*$")], StoredFile]
+
+    def hash_meta(self) -> str:
+        """A hash of `meta` as it reads back from JSON, however that is laid out."""
+        meta = json.loads(self.model_dump_json(include={"meta"}))["meta"]
+        return xxhash.xxh3_128_hexdigest(json.dumps(meta, sort_keys=True).encode())
+
+    @property
+    def is_intact(self) -> bool:
+        return self.meta_xxh3 in (None, self.hash_meta())
 
 
 class Artifact:
@@ -58,27 +73,31 @@ class Artifact:
         self.location = os.fspath(location).rstrip("/")
         self.manifest = _read_manifest(self.location)
         self.meta = self.manifest.meta
+        if not self.manifest.is_intact:
+            raise InputError(f"{self.location}: damaged artifact: {MANIFEST}: meta has changed")
         if kind not in (None, self.manifest.kind):
             raise InputError(f"{location}: is of kind {self.manifest.kind!r}; expected {kind!r}")
 
     def address(self, name: str) -> str:
         """Where a file lies, for readers that stream it from there."""
+        if name not in self.manifest.files:  # A name in `meta` could be a path to anywhere.
+            raise self._damaged(name)
         return files.absolute(f"{self.location}/{self.manifest.data}/{name}")
 
     def verify(self, name: str, copy: str | None = None) -> None:
         """Raise unless the file, or a local copy of it, is as it was committed."""
-        stored = self.manifest.files.get(name)
+        address = self.address(name)
         try:
-            whole = stored and files.content_hash(copy or self.address(name)) == stored.xxh3
-        except FileNotFoundError:
+            whole = files.content_hash(copy or address) == self.manifest.files[name].xxh3
+        except (FileNotFoundError, IsADirectoryError, NotADirectoryError):
             whole = False
         if not whole:
-            raise InputError(f"{self.location}: damaged artifact: {name} is missing or changed")
+            raise self._damaged(name)
 
     def local_path(self, name: str) -> str:
         """The verified file on this machine; a remote one is copied to the user's cache first."""
         path = self.address(name)
-        if not files.is_local(path) and name in self.manifest.files:
+        if not files.is_local(path):
             cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "raywe")
             remote, path = path, str(cache / self.manifest.files[name].xxh3)
             if not os.path.exists(path):
@@ -94,6 +113,9 @@ class Artifact:
 
     def table(self, name: str) -> pa.Table:
         return pq.ParquetFile(self.local_path(f"{name}.parquet")).read()
+
+    def _damaged(self, name: str) -> InputError:
+        return InputError(f"{self.location}: damaged artifact: {name} is missing or changed")
 
 
 class ArtifactWriter:
@@ -126,7 +148,8 @@ def write_artifact(
     check_writable(location, kind)
     fs, root = files.locate(location)
     data = f"data-{uuid.uuid4().hex[:16]}"
-    with _removed_if_empty(location), _only_writer(location):
+    is_new = not fs.exists(root)
+    with _only_writer(location), _removed_if_empty(location) if is_new else nullcontext():
         fs.makedirs(f"{root}/{data}", exist_ok=True)
         writer = ArtifactWriter(files.absolute(f"{location}/{data}"))
         try:
@@ -140,6 +163,7 @@ def write_artifact(
                 data=data,
                 files=_seal(writer.folder),
             )
+            manifest.meta_xxh3 = manifest.hash_meta()
         except BaseException:
             if fs.exists(f"{root}/{data}"):
                 fs.rm(f"{root}/{data}", recursive=True)
@@ -195,7 +219,17 @@ def is_current(location: str, recipe: dict[str, Any]) -> bool:
     """Whether `location` already holds the result of `recipe`."""
     if not (is_artifact(location) and (manifest := _read_manifest(location)).recipe == recipe):
         return False
-    return set(manifest.files) <= set(_entries(f"{location}/{manifest.data}"))
+    stored = _entries(f"{location}/{manifest.data}")
+    return manifest.is_intact and set(manifest.files) <= set(stored)
+
+
+def checkpoint_to_resume(location: str, recipe: dict[str, Any]) -> Artifact | None:
+    """The checkpoint at `location`, if a run of the same recipe has left one."""
+    if is_current(location, recipe):
+        return Artifact(location)
+    if is_artifact(location):
+        log.warning("the last run's checkpoint is for other settings or data; starting afresh")
+    return None
 
 
 def _fingerprint(location: str) -> str:
@@ -216,7 +250,7 @@ def _read_manifest(location: str) -> Manifest:
         raise InputError(f"{location}: {cause}")
     try:
         values = json.loads(fs.cat_file(f"{root}/{MANIFEST}"))
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise InputError(f"{location}: damaged artifact: {MANIFEST}: {error}") from None
     if not isinstance(values, dict) or values.get("format") != "raywe":
         raise InputError(f"{location}: its {MANIFEST} was not written by raywe")
@@ -242,7 +276,7 @@ def _seal(folder: str) -> dict[str, StoredFile]:
     fs.invalidate_cache()  # Other processes may have written into the folder.
     stored = {}
     for name in sorted(_entries(folder)):
-        files.flush_to_disk(fs, f"{root}/{name}")
+        flush_to_disk(fs, f"{root}/{name}")
         size = fs.size(f"{root}/{name}")
         stored[name] = StoredFile(size=size, xxh3=files.content_hash(f"{folder}/{name}"))
     return stored
@@ -258,11 +292,10 @@ def _outdated_folders(location: str) -> set[str]:
 def _removed_if_empty(location: str) -> Iterator[None]:
     """Leave no folder behind that a failed write has made."""
     fs, root = files.locate(location)
-    existed = fs.exists(root)
     try:
         yield
     finally:
-        if not existed and fs.exists(root) and set(_entries(location)) <= {LOCK}:
+        if fs.exists(root) and set(_entries(location)) <= {LOCK}:
             fs.rm(root, recursive=True)
 
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from safetensors.torch import load_file, save
 from torch import Tensor
 
-from raywe.storage.artifact import Artifact, is_artifact, write_artifact
+from raywe.storage.artifact import checkpoint_to_resume, write_artifact
 from raywe.training.schedule import Position
 from raywe.training.weights import Weights
 
@@ -65,11 +65,7 @@ class Checkpoints:
 
     def restore(self, weights: Weights) -> State:
         """Load the checkpoint into `weights`. Without one, the state of a new run."""
-        if not is_artifact(self.location):
-            return State()
-        artifact = Artifact(self.location, KIND)
-        if artifact.manifest.recipe != self.recipe:
-            log.warning("the last run's checkpoint is for other settings or data; starting afresh")
+        if not (artifact := checkpoint_to_resume(self.location, self.recipe)):
             return State()
 
         def read(name: str) -> dict[str, Tensor]:

@@ -4,9 +4,11 @@ import itertools
 from collections.abc import Sequence
 
 import torch
+from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
 from raywe.config.network import LoopSettings
+from raywe.storage.artifact import Artifact, ArtifactWriter
 from raywe.training.team import Team
 
 _ALIGNMENT = 64
@@ -91,6 +93,19 @@ class Weights:
             for flat, group in zip(flats, self._groups, strict=True)
             for part, parameter in zip(flat.split(list(map(_room, group))), group, strict=True)
         ]
+
+
+def write_weights(writer: ArtifactWriter, name: str, model: nn.Module) -> None:
+    """Store the parameters as `name`.safetensors. A tied table is stored once."""
+    with writer.open(f"{name}.safetensors") as file:
+        file.write(save({n: p.detach().to("cpu", copy=True) for n, p in model.named_parameters()}))
+
+
+def read_weights(artifact: Artifact, name: str, model: nn.Module) -> None:
+    """Fill `model` with what `write_weights` stored."""
+    stored = load_file(artifact.local_path(f"{name}.safetensors"))
+    for key, parameter in model.named_parameters():
+        parameter.data.copy_(stored[key])
 
 
 def _room(parameter: Tensor) -> int:

@@ -99,7 +99,7 @@ def test_a_model_trained_on_the_card_translates_alike_everywhere(arch, toy_job, 
 @pytest.mark.ray
 @pytest.mark.parametrize("workers", [1, 2], ids=["nccl", "gloo"])
 def test_ray_train_workers_on_a_card(toy_job, toy_test, monkeypatch, workers):
-    monkeypatch.setattr("raywe.pipelines.seq2seq.runs_on_ray", lambda *_: True)
+    monkeypatch.setattr("raywe.pipelines.network.runs_on_ray", lambda *_: True)
     job = toy_job | {"epochs": 60, "lr": 0.006, "layers": 2, "workers": workers, "device": "cuda"}
     model = train_seq2seq(**job | {"batch_tokens": 256 // workers})
     assert sum(map(str.__eq__, model.translate(toy_test[0]), toy_test[1])) >= 40

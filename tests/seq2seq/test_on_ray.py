@@ -24,7 +24,7 @@ def test_two_workers_learn_from_streamed_pools_though_one_is_killed(
             killed.append(workers[-1].pid)
             os.kill(killed[0], signal.SIGKILL)
 
-    monkeypatch.setattr(pipeline, "show_report", kill_a_worker)
+    monkeypatch.setattr("raywe.pipelines.network.show_report", kill_a_worker)
     monkeypatch.setattr(pairs, "GROUP_PAIRS", 11)  # More groups than one pool holds.
     job = {"workers": 2, "epochs": 5, "lr": 0.01, "arch": "attention", "batch_tokens": 32}
     job |= {"validations": 10, "checkpoint_minutes": 0.005}

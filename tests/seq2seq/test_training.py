@@ -10,7 +10,6 @@ import torch
 import raywe
 from raywe.config.seq2seq import Architecture
 from raywe.errors import InputError, RayweError
-from raywe.pipelines import seq2seq as pipeline
 from raywe.pipelines.run import load_job
 from raywe.pipelines.seq2seq import train_seq2seq
 from raywe.seq2seq.architectures import build_network
@@ -64,7 +63,7 @@ def test_a_resumed_run_ends_exactly_as_an_unbroken_one(toy_job, tmp_path, monkey
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(pipeline, "show_report", interrupt)
+        patch.setattr("raywe.pipelines.network.show_report", interrupt)
         train_seq2seq(out=tmp_path, **job)
     resumed = train_seq2seq(out=tmp_path, **job)
     assert 0 < resumed.summary["resumed_at"] < resumed.summary["updates"]
