@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from raywe.alignment.alignment import Alignment, Candidate
 
 _FIRST_TO_LAST_LETTER = regex.compile(r"\w(?:.*\w)?", regex.DOTALL)
+_EMOJI_LETTER = "\N{INFORMATION SOURCE}"
+"""The only letter that is an emoji too."""
 
 
 class _Word(NamedTuple):
@@ -41,16 +43,30 @@ class Draft:
 
     def __init__(self, alignment: "Alignment", texts: Sequence[str]) -> None:
         self._has_phrases = bool(alignment.target.tokenizer.phrases)
-        self._texts = [list(_split(alignment.source, text)) for text in texts]
-        words = (piece for text in self._texts for piece in text if isinstance(piece, _Word))
-        self.entries = list({word.entry: None for word in words})
+        self._texts = [_split(alignment.source, text) for text in texts]
+        self.entries = list(
+            {piece.entry: None for text in self._texts for piece in text if type(piece) is _Word}
+        )
 
     def compose(self, found: dict[str, list["Candidate"]], top: int) -> list[list[str]]:
         return [_compose(text, found, top, self._has_phrases) for text in self._texts]
 
 
-def _split(source: Vectors, text: str) -> Iterator[str | _Word]:
+def _split(source: Vectors, text: str) -> list[str | _Word]:
     """All of `text`, as known words and the strings between them."""
+    pieces: list[str | _Word] = []
+    # Only a phrase spans a space, and most of what lies between spaces needs no regular expression.
+    for stretch in [text] if source.tokenizer.phrases else text.split(" "):
+        if not stretch.isalpha() or _EMOJI_LETTER in stretch:
+            pieces += _scan(source, stretch)
+        else:
+            entry = _entry(source, stretch, stretch)
+            pieces.append(_Word(stretch, entry) if entry else stretch)
+        pieces.append(" ")
+    return pieces[:-1]
+
+
+def _scan(source: Vectors, text: str) -> Iterator[str | _Word]:
     for position, part in enumerate(VERBATIM.split(text)):
         if position % 2:
             yield part
@@ -85,32 +101,49 @@ def _look_up(source: Vectors, text: str, span: Span) -> Span | None:
         _FIRST_TO_LAST_LETTER.search(text, start, end),
         _FIRST_TO_LAST_LETTER.search(token),
     )
-    if typed and spelt and not typed[0][0].isdigit():
-        for spelling in (typed[0], spelt[0], spelt[0].lower()):
-            if (row := source.find(spelling)) is not None:
-                return typed.start(), typed.end(), source.words[row]
+    if not (typed and spelt) or typed[0][0].isdigit():
+        return None
+    entry = _entry(source, typed[0], spelt[0])
+    return (typed.start(), typed.end(), entry) if entry else None
+
+
+def _entry(source: Vectors, typed: str, spelt: str) -> str | None:
+    for spelling in (typed, spelt, spelt.lower()):
+        if (row := source.find(spelling)) is not None:
+            return source.words[row]
     return None
 
 
 def _compose(
     pieces: list[str | _Word], found: dict[str, list["Candidate"]], top: int, has_phrases: bool
 ) -> list[str]:
-    words = {i: p for i, p in enumerate(pieces) if isinstance(p, _Word) and found[p.entry]}
-    shouting = len(words) > 1 and all(word.typed.isupper() for word in words.values())
+    best, words, shouting = [], [], True
+    for position, piece in enumerate(pieces):
+        if isinstance(piece, str):
+            best.append(piece)
+            continue
+        best.append(piece.typed)
+        if candidates := found[piece.entry]:
+            words.append((position, piece.typed, candidates))
+            shouting = shouting and piece.typed.isupper()
+    shouting = shouting and len(words) > 1
 
-    def spell(word: _Word, candidate: "Candidate") -> str:
+    def spell(typed: str, candidate: "Candidate") -> str:
         text = candidate.word.replace(PHRASE_JOINER, " ") if has_phrases else candidate.word
-        return text.upper() if shouting else match_case(word.typed, text)
+        return text.upper() if shouting else match_case(typed, text)
 
-    best = [piece if isinstance(piece, str) else piece.typed for piece in pieces]
-    changes = []
-    for position, word in words.items():
-        first, *others = found[word.entry]
-        best[position] = spell(word, first)
-        changes += [(first.score - other.score, position, other) for other in others]
+    for position, typed, candidates in words:
+        best[position] = spell(typed, candidates[0])
+    if top == 1:
+        return ["".join(best)]
+    changes = [
+        (first.score - other.score, position, typed, other)
+        for position, typed, (first, *others) in words
+        for other in others
+    ]
     translations = {"".join(best): None}
-    for _, position, candidate in sorted(changes, key=lambda change: change[0])[: top - 1]:
+    for _, position, typed, candidate in sorted(changes, key=lambda change: change[0])[: top - 1]:
         changed = best.copy()
-        changed[position] = spell(words[position], candidate)
+        changed[position] = spell(typed, candidate)
         translations["".join(changed)] = None
     return list(translations)

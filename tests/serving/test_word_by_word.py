@@ -56,6 +56,18 @@ def test_there_and_back_is_the_identity(planted, parts):
     assert translate_text(alignment.reverse(), translate_text(alignment, text)) == text
 
 
+_TRICKY = ["cat", "Dog", "ÉTÉ", "i", "İ", "ℹ", "com", "www", "http://", *" .@-\n7\xad\u0301🙂"]
+
+
+@given(st.lists(st.sampled_from(_TRICKY)), st.sampled_from(["words", "whitespace"]))
+def test_the_shortcut_for_plain_words_changes_nothing(planted, parts, rule):
+    words = (["cat", "dog", "été", "ℹ", "i", "com"], ["chat", "chien", "summer", "x", "je", "y"])
+    text = " ".join(["".join(parts), *parts])
+    never_met = (frozenset({("no", "phrase")}),)  # With phrases, the whole text is scanned.
+    quick, scanned = (planted(words=words, tokenizer=Tokenizer(rule, p)) for p in ((), never_met))
+    assert translate_texts(quick, [text], 3) == translate_texts(scanned, [text], 3)
+
+
 def test_runners_up_follow_the_candidates(planted):
     alignment = planted()
     candidates = [candidate.word for candidate in alignment.candidates(["cat"], 3)[0]]
