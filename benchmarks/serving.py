@@ -70,9 +70,9 @@ async def exchange(connection, request):
     return int(head[9:12]), await reader.readexactly(int(length or 0))
 
 
-async def closed_loop(port, requests, clients, seconds):
+async def closed_loop(port, supply, clients, seconds):
     """Each client sends its next request when it has a reply. Gives requests/s and latencies."""
-    latencies, supply, started = [], itertools.cycle(requests), time.perf_counter()
+    latencies, started = [], time.perf_counter()
 
     async def client():
         connection = await asyncio.open_connection("127.0.0.1", port)
@@ -89,6 +89,8 @@ async def closed_loop(port, requests, clients, seconds):
 
 def compare(port, loads, rounds, seconds):
     """Median items/s of each load. They take turns, so that drift touches all alike."""
+    # Each turn goes on where the last stopped, so that no word is warm in a cache.
+    loads = {name: (itertools.cycle(first), *rest) for name, (first, *rest) in loads.items()}
     rates, latencies = {name: [] for name in loads}, {name: [] for name in loads}
     for turn in range(rounds + 1):
         for name, (requests, clients, items) in loads.items():
@@ -128,10 +130,13 @@ def time_words(port, alignment, rounds, seconds):
         starts = range(0, len(words), size)
         return [post("/words", words=words[at : at + size], **pair) for at in starts]
 
-    texts = [post("/translate", q=word, **pair) for word in drawn[:20_000]]
+    def single(path):
+        return [post(path, q=word, **pair) for word in drawn]
+
+    texts = single("/translate")
     loads = {
-        "empty deployment": ([post("/empty", q="word", **pair)], CLIENTS, 1),
-        "/words, 1 word": (batches(drawn[:20_000], 1), CLIENTS, 1),
+        "empty deployment": (single("/empty"), CLIENTS, 1),
+        "/words, 1 word": (batches(drawn, 1), CLIENTS, 1),
         "/translate, 1 word": (texts, CLIENTS, 1),
         "/translate, 1 word, 1 client": (texts, 1, 1),
         "/words, 1,000 words, 2 clients": (batches(drawn, 1000), 2, 1000),
@@ -170,7 +175,8 @@ class Overload:
         for _ in range(50):
             text = " ".join(rng.choices(alignment.source.words, k=1000))
             self.expected[post("/translate", q=text, **pair)] = alignment.translate(text)
-        self.rate = 2 * asyncio.run(closed_loop(port, self.expected, CLIENTS, 3))[0]
+        supply = itertools.cycle(self.expected)
+        self.rate = 2 * asyncio.run(closed_loop(port, supply, CLIENTS, 3))[0]
 
     async def run(self, seconds):
         """Count outcomes: a status, `wrong`, `hung` or `dropped`. Also gives the slowest reply."""

@@ -7,53 +7,59 @@ from urllib.parse import parse_qsl
 import pydantic_core
 from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import Request
+from starlette.types import Receive
 
 from raywe.serving.schema import Refusal
 
 MAX_FORM_FIELDS = 10_000
+_TEXT_FIELDS = ("q", "words")
 
 
-async def read_fields(request: Request, max_bytes: int) -> dict[str, Any]:
-    """The fields in the body, over those in the query string."""
-    body = await _read_body(request, max_bytes)
-    media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
+async def read_fields(request: Request, max_bytes: int) -> tuple[dict[str, Any], int]:
+    """The fields in the body, over those in the query string, and the bytes that they took."""
+    # Starlette's own views of the headers and the body cost more than a lookup does.
+    headers, query = dict(request.scope["headers"]), request.scope["query_string"]
+    body = await _read_body(request.receive, headers.get(b"content-length", b""), max_bytes)
+    media_type = headers.get(b"content-type", b"").partition(b";")[0].strip().lower()
     try:
-        if media_type == "multipart/form-data":
+        if media_type == b"multipart/form-data":
             fields = await _parse_multipart(request, body)
         # `curl -d` labels JSON as a form. No form begins with a brace, which would be escaped.
-        elif media_type == "application/json" or body.startswith(b"{"):
+        elif media_type == b"application/json" or body.startswith(b"{"):
             # Unlike the standard parser, this one refuses lone surrogates and deep nesting.
             fields = pydantic_core.from_json(body.removeprefix(b"\xef\xbb\xbf"))
         else:
             fields = _parse_form(body)
         if not isinstance(fields, dict):
             raise ValueError("expected a JSON object")
-        if query := request.scope["query_string"]:
+        if None in fields.values() or "" in fields.values():
+            fields = {name: value for name, value in fields.items() if _is_given(name, value)}
+        if query:
             fields = _parse_form(query) | fields
     except UnicodeError:
         raise Refusal(400, "Invalid request: the text is not UTF-8") from None
     except (ValueError, MultiPartException) as error:
         raise Refusal(400, f"Invalid request: {error}") from None
-    return {name: value for name, value in fields.items() if value is not None}
+    return fields, len(body) + len(query)
 
 
-def declared_size(request: Request) -> int:
-    """The body's Content-Length, or 0 if it comes in chunks."""
-    declared = request.headers.get("content-length", "")
-    return int(declared) if declared.isdecimal() else 0
+async def _read_body(receive: Receive, declared: bytes, max_bytes: int) -> bytes:
+    chunks, size = [], 0
+    if not (declared.isdigit() and int(declared) > max_bytes):
+        while size <= max_bytes:
+            message = await receive()
+            if message["type"] == "http.disconnect":
+                raise Refusal(400, "Invalid request: the body was cut short")
+            chunks.append(message.get("body", b""))
+            size += len(chunks[-1])
+            if size <= max_bytes and not message.get("more_body"):
+                return b"".join(chunks)
+    raise Refusal(413, f"The request body exceeds the limit of {max_bytes} bytes")
 
 
-async def _read_body(request: Request, max_bytes: int) -> bytes:
-    size = declared_size(request)
-    body = bytearray()
-    if size <= max_bytes:
-        async for chunk in request.stream():
-            body += chunk
-            if len(body) > max_bytes:
-                break
-    if max(size, len(body)) > max_bytes:
-        raise Refusal(413, f"The request body exceeds the limit of {max_bytes} bytes")
-    return bytes(body)
+def _is_given(name: str, value: Any) -> bool:
+    """An empty option is no option, but an empty text is a text."""
+    return value is not None and (value != "" or name in _TEXT_FIELDS)
 
 
 def _parse_form(data: bytes) -> dict[str, Any]:
@@ -75,10 +81,10 @@ async def _parse_multipart(request: Request, body: bytes) -> dict[str, Any]:
 
 
 def _collect(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
-    """A form's fields. One that is repeated makes a list, and an empty option is no option."""
+    """A form's fields. One that is repeated makes a list."""
     lists: dict[str, list[Any]] = {}
     for name, value in pairs:
-        if value or name in ("q", "words"):
+        if _is_given(name, value):
             lists.setdefault(name, []).append(value)
     return {
         name: values if len(values) > 1 or name == "words" else values[0]

@@ -56,7 +56,9 @@ class Catalog:
                 catalog.dictionaries.setdefault((pair[1], pair[0]), alignment.reverse())
         for (source, _), alignment in catalog.dictionaries.items():
             catalog.ranks[source] = alignment.source.find
-            alignment.candidates(alignment.source.words[:1])  # Builds its index before any request.
+            # These build the index and score the table, before any request.
+            alignment.source.find("")
+            alignment.listed(0)
         return catalog
 
     @cached_property

@@ -1,7 +1,7 @@
 """Counts of what a replica has answered, and their sum over replicas in Prometheus's format."""
 
 from bisect import bisect_left
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 
 LATENCY_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
@@ -16,31 +16,39 @@ _FAMILIES = {
     "raywe_characters_total": ("counter", "Characters translated, by language pair."),
     "raywe_model_reloads_total": ("counter", "New model versions that replicas met, by outcome."),
 }
+_REQUESTS = 'raywe_requests_total{{route="{}",status="{}"}}'
+_CHARACTERS = 'raywe_characters_total{{source="{}",target="{}"}}'
+_RELOADS = 'raywe_model_reloads_total{{outcome="{}"}}'
 
 
 class Metrics:
     """Only counters, so that several replicas' snapshots add up. No label holds user text."""
 
     def __init__(self) -> None:
-        self._counts: Counter[str] = Counter()
-        self._latencies: dict[str, list[float]] = {}
+        # By a name's template and labels, which only a snapshot puts together.
+        self._counts: defaultdict[tuple, int] = defaultdict(int)
+        # By route: the count in each bucket, then in +Inf, then the sum.
+        self._latencies: defaultdict[str, list[float]] = defaultdict(
+            lambda: [0.0] * (len(LATENCY_BUCKETS) + 2)
+        )
 
     def count_request(self, route: str, status: int, seconds: float) -> None:
-        self._counts[f'raywe_requests_total{{route="{route}",status="{status}"}}'] += 1
-        if route not in self._latencies:
-            self._latencies[route] = [0.0] * (len(LATENCY_BUCKETS) + 2)  # Then +Inf, and the sum.
-        self._latencies[route][bisect_left(LATENCY_BUCKETS, seconds)] += 1
-        self._latencies[route][-1] += seconds
+        self._counts[_REQUESTS, route, status] += 1
+        latencies = self._latencies[route]
+        latencies[bisect_left(LATENCY_BUCKETS, seconds)] += 1
+        latencies[-1] += seconds
 
     def count_characters(self, source: str, target: str, characters: int) -> None:
-        self._counts[f'raywe_characters_total{{source="{source}",target="{target}"}}'] += characters
+        self._counts[_CHARACTERS, source, target] += characters
 
     def count_reload(self, outcome: str) -> None:
-        self._counts[f'raywe_model_reloads_total{{outcome="{outcome}"}}'] += 1
+        self._counts[_RELOADS, outcome] += 1
 
     def snapshot(self) -> dict[str, float]:
         """Each sample's name, with its labels, and its value."""
-        samples: dict[str, float] = dict(self._counts)
+        samples: dict[str, float] = {
+            name.format(*labels): count for (name, *labels), count in self._counts.copy().items()
+        }
         for route, (*counts, seconds) in self._latencies.copy().items():
             so_far = 0.0
             for bound, count in zip((*LATENCY_BUCKETS, "+Inf"), counts, strict=True):

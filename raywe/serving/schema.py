@@ -8,6 +8,7 @@ MAX_TOP = 10
 MAX_GLOSSARY_TERMS = 200
 
 Code = Annotated[str, Field(min_length=1, max_length=35)]
+Texts = str | Annotated[list[str], Field(fail_fast=True)]
 Term = Annotated[str, Field(min_length=1, max_length=100, pattern=r"\S")]
 Glossary = Annotated[
     dict[Term, Annotated[str, Field(max_length=200)]], Field(max_length=MAX_GLOSSARY_TERMS)
@@ -41,7 +42,7 @@ class Query(BaseModel):
 
 
 class TranslateQuery(Query):
-    q: str | Annotated[list[str], Field(fail_fast=True)]
+    q: Texts
     """A text, or a list of texts."""
     source: Code
     """A language code, or auto."""
@@ -67,8 +68,8 @@ class WordsQuery(Query):
 
 
 class DetectQuery(Query):
-    q: str
-    """A text."""
+    q: Texts
+    """A text, or a list of texts, which are judged together."""
 
 
 # Replies are built as plain dicts, for speed. These describe them, and the tests hold them to it.

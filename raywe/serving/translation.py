@@ -1,6 +1,6 @@
 """The answers to /translate, /words and /detect."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -31,31 +31,24 @@ class Translation:
         texts = [query.q] if isinstance(query.q, str) else query.q
         self._check_size(texts)
         target = catalog.spell(query.target)
-        glossary = Glossary(query.glossary) if query.glossary else None
-        layouts = [Layout.parse(text, query.format == "html", glossary) for text in texts]
-        columns: dict[str, list[Any]] = {}
-        if query.source == "auto":
-            among = _sources_of(catalog.pairs, target)
-            if catalog.can_detect([*among, target]):
-                among.append(target)
-            detected = [catalog.detect(" ".join(one.fragments), among)[0] for one in layouts]
-            sources = [detection["language"] for detection in detected]
-            columns["detectedLanguage"] = detected
+        if query.source.lower() == "auto":
+            detected = _detect_each(catalog, target, texts, query)
+            ranked: list[Any] = [None] * len(texts)
+            for source in {one["language"] for one in detected}:
+                own = {i: text for i, text in enumerate(texts) if detected[i]["language"] == source}
+                done = await self._translate(catalog, (source, target), [*own.values()], query)
+                for position, translations in zip(own, done, strict=True):
+                    ranked[position] = translations
+            reply: dict[str, Any] = {"detectedLanguage": detected}
         else:
-            sources = [catalog.spell(query.source)] * len(texts)
-        ranked = [[text] for text in texts]  # Text in the target language stays as it is.
-        for source in set(sources) - {target}:
-            own = {i: layouts[i] for i, code in enumerate(sources) if code == source}
-            fragments = fragments_of(own.values())
-            done = await self._run(catalog, (source, target), fragments, query.alternatives + 1)
-            for position, whole in zip(own, fill_all(own.values(), done), strict=True):
-                ranked[position] = whole
-        columns["translatedText"] = [best for best, *_ in ranked]
+            pair = catalog.spell(query.source), target
+            ranked, reply = await self._translate(catalog, pair, texts, query), {}
+        reply["translatedText"] = [translations[0] for translations in ranked]
         if query.alternatives:
-            columns["alternatives"] = [others for _, *others in ranked]
+            reply["alternatives"] = [translations[1:] for translations in ranked]
         if isinstance(query.q, str):
-            return {name: values[0] for name, values in columns.items()}
-        return columns
+            return {name: values[0] for name, values in reply.items()}
+        return reply
 
     async def words(self, catalog: Catalog, fields: dict[str, Any]) -> dict[str, Any]:
         query = WordsQuery.parse(fields)
@@ -69,8 +62,13 @@ class Translation:
                 "word": word,
                 "known": word in alignment.source,
                 "translations": [
-                    {"word": text, "score": round(score, 4), "confidence": round(confidence, 4)}
-                    for text, score, confidence in found.get(word, ())
+                    # To four places. `round(x, 4)` goes through a string, at ten times the cost.
+                    {
+                        "word": text,
+                        "score": (score * 1e4 + 0.5) // 1.0 / 1e4,
+                        "confidence": (confidence * 1e4 + 0.5) // 1.0 / 1e4,
+                    }
+                    for text, score, confidence in found[word]
                 ],
             }
             for word in query.words
@@ -79,8 +77,20 @@ class Translation:
 
     async def detect(self, catalog: Catalog, fields: dict[str, Any]) -> list[dict[str, Any]]:
         query = DetectQuery.parse(fields)
-        self._check_size([query.q])
-        return catalog.detect(query.q, catalog.codes)
+        texts = [query.q] if isinstance(query.q, str) else query.q
+        self._check_size(texts)
+        return catalog.detect(" ".join(texts), catalog.codes)
+
+    async def _translate(
+        self, catalog: Catalog, pair: Pair, texts: list[str], query: TranslateQuery
+    ) -> list[list[str]]:
+        if pair[0] == pair[1]:
+            return [[text] for text in texts]
+        top = query.alternatives + 1
+        if query.format == "text" and not query.glossary:
+            return await self._run(catalog, pair, texts, top)
+        layouts = _lay_out(texts, query)
+        return fill_all(layouts, await self._run(catalog, pair, fragments_of(layouts), top))
 
     async def _run(
         self, catalog: Catalog, pair: Pair, fragments: list[str], top: int
@@ -97,21 +107,35 @@ class Translation:
         return translations
 
     def _check_size(self, texts: list[str]) -> None:
-        for size, limit, unit in (
-            (len(texts), self.settings.max_batch, "texts"),
-            (sum(map(len, texts)), self.settings.max_chars, "characters"),
-        ):
-            if size > limit:
-                raise Refusal(400, f"Invalid request: {size} {unit} exceed the limit of {limit}")
+        if len(texts) > self.settings.max_batch:
+            raise _too_many(len(texts), "texts", self.settings.max_batch)
+        if (characters := sum(map(len, texts))) > self.settings.max_chars:
+            raise _too_many(characters, "characters", self.settings.max_chars)
 
 
-def _sources_of(pairs: Sequence[Pair], target: str) -> list[str]:
-    if sources := [source for source, into in pairs if into == target]:
-        return sources
-    raise Refusal(400, f"No model translates to {target}; see /languages")
+def _too_many(size: int, unit: str, limit: int) -> Refusal:
+    return Refusal(400, f"Invalid request: {size} {unit} exceed the limit of {limit}")
+
+
+def _lay_out(texts: list[str], query: TranslateQuery) -> list[Layout]:
+    glossary = Glossary(query.glossary) if query.glossary else None
+    return [Layout.parse(text, query.format == "html", glossary) for text in texts]
+
+
+def _detect_each(
+    catalog: Catalog, target: str, texts: list[str], query: TranslateQuery
+) -> list[dict[str, Any]]:
+    among = [source for source, into in catalog.pairs if into == target]
+    if not among:
+        raise Refusal(400, f"No model translates to {target}; see /languages")
+    if catalog.can_detect([*among, target]):
+        among.append(target)
+    return [catalog.detect(" ".join(one.fragments), among)[0] for one in _lay_out(texts, query)]
 
 
 def _dictionary_for(catalog: Catalog, query: WordsQuery) -> Pair:
+    if (named := (query.source, query.target)) in catalog.dictionaries:
+        return named  # type: ignore[return-value]
     if not catalog.dictionaries:
         raise Refusal(400, "/words needs an alignment, and none is loaded")
     pairs = list(catalog.dictionaries if query.source or query.target else catalog.forward)
@@ -119,7 +143,7 @@ def _dictionary_for(catalog: Catalog, query: WordsQuery) -> Pair:
         target = catalog.spell(query.target)
         pairs = [pair for pair in pairs if pair[1] == target]
     if query.source and pairs:
-        if query.source == "auto":
+        if query.source.lower() == "auto":
             among = sorted({source for source, _ in pairs})
             source = catalog.detect(" ".join(query.words), among)[0]["language"]
         else:

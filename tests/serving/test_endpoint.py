@@ -15,10 +15,12 @@ from starlette.routing import request_response
 
 from raywe.config.serve import ServeSettings
 from raywe.errors import InputError
+from raywe.serving.admission import Admission
 from raywe.serving.catalog import Catalog
 from raywe.serving.endpoint import Endpoint
 from raywe.serving.metrics import Metrics
 from raywe.serving.models import Latest
+from raywe.serving.schema import Refusal
 from raywe.serving.translation import Translation
 
 EN_FR = {"source": "en", "target": "fr"}
@@ -57,6 +59,7 @@ def test_every_way_to_send_fields_gives_the_same(client):
     fields = {"q": "Été & chat\n", "source": "fr", "target": "en"}
     for options in (
         {"json": fields | {"api_key": "", "format": None, "secret": "ignored"}},
+        {"json": fields | {"format": "", "alternatives": ""}},
         {"data": fields | {"alternatives": ""}},
         {"files": {name: (None, value) for name, value in fields.items()}},
         {"params": fields},
@@ -90,6 +93,8 @@ def test_auto_detects_each_text(client):
     assert reply["translatedText"] == ["the cat", "the Dog", "the water"]
     assert [one["language"] for one in reply["detectedLanguage"]] == ["fr", "de", "en"]
     assert client.post("/detect", data={"q": "ich und der Hund"})[0]["language"] == "de"
+    assert client.post("/detect", json={"q": ["le", "chat"]})[0]["language"] == "fr"
+    assert client.translate("Hund", source="AUTO", target="en")["translatedText"] == "Dog"
     assert client.post("/detect", data={"q": "zz"})[0]["confidence"] == 33.3
 
 
@@ -129,6 +134,20 @@ def test_words_are_the_alignments_candidates(client, planted):
     figures = [[one["score"], one["confidence"]] for one in known["translations"]]
     np.testing.assert_allclose(figures, [one[1:] for one in expected], atol=1e-3)
     assert unknown == {"word": "zz", "known": False, "translations": []}
+
+
+def test_words_beyond_the_table_are_searched_for(planted, tmp_path, monkeypatch):
+    monkeypatch.setattr("raywe.alignment.retrieval.TABLE_WORDS", 12)
+    monkeypatch.setattr("raywe.alignment.alignment._BLOCK_WORDS", 5)
+    alignment = planted()
+    alignment.save(tmp_path)
+    words = alignment.source.words
+    assert [len(alignment.listed(row, 10)) for row in (11, 12)] == [10, 0]
+    reply = Client([str(tmp_path)]).post("/words", json={"words": words * 2, "top": 10})
+    for result, expected in zip(reply["results"], alignment.candidates(words * 2, 10), strict=True):
+        given = [tuple(one.values()) for one in result["translations"]]
+        assert given == [pytest.approx(tuple(one), abs=6e-5) for one in expected]
+        assert all(round(score, 4) == score for _, score, _ in given)
 
 
 def test_words_need_languages_only_when_there_is_a_choice(client, models):
@@ -208,7 +227,7 @@ def test_overload_is_refused_and_then_passes(models):
     client = Client(models, max_pending=4)
 
     async def burst():
-        fields = {"q": "cat", **EN_FR}
+        fields = {"q": "cat " * 200, **EN_FR}
         return await asyncio.gather(
             *(client.http.post("/translate", json=fields) for _ in range(20))
         )
@@ -229,6 +248,31 @@ def test_a_stalled_body_gives_its_place_up(models):
     client.translate("cat")
 
 
+def test_each_request_has_its_own_deadline():
+    admission = Admission(9, seconds=0.3)
+
+    async def hold(delay, seconds):
+        await asyncio.sleep(delay)
+        with admission:
+            await asyncio.sleep(seconds)
+
+    async def main():
+        tasks = [asyncio.create_task(hold(*one)) for one in ((0, 9), (0.25, 0.1), (0.1, 9), (0, 9))]
+        asyncio.get_running_loop().call_later(0.05, tasks[3].cancel)  # As when a caller leaves.
+        return await asyncio.gather(*tasks, return_exceptions=True)
+
+    outcomes = [type(one) for one in asyncio.run(main())]
+    assert outcomes == [Refusal, type(None), Refusal, asyncio.CancelledError]
+
+
+def test_other_sites_may_call_only_a_server_that_has_a_key_or_is_public(models):
+    for settings, is_open in (({}, False), ({"api_key": "k"}, True), ({"public": True}, True)):
+        http = Client(models, **settings).http
+        preflight, reply = (asyncio.run(ask("/translate")) for ask in (http.options, http.post))
+        assert preflight.status_code == (204 if is_open else 405)
+        assert ("access-control-allow-origin" in reply.headers) == is_open
+
+
 def test_the_api_key_guards_work_and_metrics(models, monkeypatch):
     monkeypatch.setenv("RAYWE_API_KEY", "sésame")
     client = Client(models)
@@ -237,6 +281,7 @@ def test_the_api_key_guards_work_and_metrics(models, monkeypatch):
             client.post(path, 403, json={"q": "cat", "api_key": key, **EN_FR})
     client.translate("cat", api_key="sésame")
     assert client.get("/metrics").status_code == 403
+    assert client.get("/metrics", headers={"authorization": "Bearer sésame".encode()}).is_success
     assert client.get("/health").status_code == client.get("/languages").status_code == 200
     bearer = {"authorization": "Bearer k"}
     assert Client(models, api_key="k").get("/metrics", headers=bearer).status_code == 200
