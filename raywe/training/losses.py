@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from raywe.text.sentence_codes import PAD
+from raywe.training.tuning import product, project
 
 _LOGITS_AT_ONCE = {"cpu": 1 << 21, "cuda": 1 << 29}
 """On a CPU few enough to stay in the cache."""
@@ -29,7 +30,7 @@ class _CrossEntropy(torch.autograd.Function):
     def forward(ctx: Any, states: Tensor, weight: Tensor, targets: Tensor, eps: float) -> Tensor:
         exact = torch.promote_types(states.dtype, torch.float32)
         real = (targets != PAD)[:, None]
-        states = states * real
+        states = (states * real).contiguous()
         mean_row = weight.mean(0, dtype=exact)
         total = states.new_zeros((), dtype=exact)
         by_states = torch.empty_like(states)
@@ -38,14 +39,14 @@ class _CrossEntropy(torch.autograd.Function):
         for start in range(0, len(states), rows):
             part = slice(start, start + rows)
             wanted = targets[part, None]
-            logits = states[part] @ weight.T
+            logits = product(states[part], weight.T)
             gaps = logits.gather(1, wanted) - (states[part] * mean_row).sum(1, keepdim=True)
             chances = logits.softmax(1)
             right = chances.gather(1, wanted).to(exact)
             total += ((eps * gaps - right.clamp(min=1e-37).log()) * real[part]).sum()
             chances.scatter_(1, wanted, (right - (1 - eps)).to(chances.dtype))
-            torch.mm(chances, weight, out=by_states[part])
-            by_weight = torch.addmm(by_weight, chances.T, states[part])
+            by_states[part] = product(chances, weight)
+            by_weight = product(chances.T, states[part]).add_(by_weight)
         ctx.save_for_backward(((by_states - eps * mean_row) * real).to(states.dtype), by_weight)
         return total
 
@@ -59,7 +60,7 @@ def log_likelihoods(states: Tensor, weight: Tensor, targets: Tensor) -> Tensor:
     """Each row's float32 log-probability of its target, and zero for padding."""
     rows = max(256, _LOGITS_AT_ONCE[states.device.type] // len(weight))
     parts = [
-        (part @ weight.T).log_softmax(1, dtype=torch.float32).gather(1, wanted[:, None])
+        project(part, weight).log_softmax(1, dtype=torch.float32).gather(1, wanted[:, None])
         for part, wanted in zip(states.split(rows), targets.split(rows), strict=True)
     ]
     return torch.cat(parts)[:, 0] * (targets != PAD)
@@ -73,7 +74,7 @@ def consistent_cross_entropy(
     The mean of their cross-entropies, plus `consistency` times the mean of both KL divergences.
     """
     smoothed = cross_entropy(states.flatten(0, 1), weight, targets.repeat(2), smoothing) / 2
-    return smoothed + consistency * _Divergence.apply(states @ weight.T, targets != PAD)
+    return smoothed + consistency * _Divergence.apply(project(states, weight), targets != PAD)
 
 
 class _Divergence(torch.autograd.Function):
