@@ -1,6 +1,4 @@
-"""Building a network from its settings, and storing its weights."""
-
-from safetensors.torch import load_file, save
+"""Building a network from its settings."""
 
 from raywe.config.seq2seq import Architecture
 from raywe.seq2seq.network import Network, tied_embeddings
@@ -16,14 +14,3 @@ def build_network(shape: Architecture, source_size: int, target_size: int, share
     if shape.arch == "attention":
         return AttentionLstm(embeddings, shape.depth, shape.heads)
     return Transformer(embeddings, shape.depth, shape.feed_forward or 2 * shape.width, shape.heads)
-
-
-def weights_to_bytes(network: Network) -> bytes:
-    """As safetensors. A tied table is stored once."""
-    return save({name: p.detach().to("cpu", copy=True) for name, p in network.named_parameters()})
-
-
-def load_weights(network: Network, path: str) -> None:
-    stored = load_file(path)
-    for name, parameter in network.named_parameters():
-        parameter.data.copy_(stored[name])

@@ -4,9 +4,8 @@ import logging
 import random
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -17,12 +16,12 @@ from raywe.config.seq2seq import Seq2SeqSettings
 from raywe.errors import InputError
 from raywe.hardware import usable_cores
 from raywe.seq2seq.languages import Languages
-from raywe.storage import files
 from raywe.storage.artifact import Artifact, ArtifactWriter
 from raywe.text import parallel
 from raywe.text.batching import BatchSize, Sequences
 from raywe.text.sentence_codes import END, Code, PieceCode, WordCode, tidy
 from raywe.training.loop import Batch
+from raywe.training.pools import PoolReader, PoolStream
 
 log = logging.getLogger(__name__)
 
@@ -36,9 +35,6 @@ HELD_OUT_SHARE, HELD_OUT_MOST, HELD_OUT_FROM = 50, 1000, 5000
 """Without a validation set: one pair in 50, at most 1,000, from a corpus of 5,000 or more."""
 
 _SCHEMA = pa.schema([("source", pa.list_(pa.int32())), ("target", pa.list_(pa.int32()))])
-
-PoolReader = Callable[[Callable[[list[int]], pa.Table], list[list[int]]], Iterable[pa.Table]]
-"""`map`, or something that does the same on a cluster."""
 
 
 def write_pairs(
@@ -144,17 +140,8 @@ def to_batches(
         yield Batch(tuple(map(torch.from_numpy, matrices)), len(rows), int(lengths[1][rows].sum()))
 
 
-@dataclass(frozen=True)
-class _GroupReader:
-    address: str
-
-    def __call__(self, groups: Sequence[int]) -> pa.Table:
-        with files.open_bytes(self.address) as file:
-            return pq.ParquetFile(file).read_row_groups(groups, use_threads=False)
-
-
-class PairStream:
-    """One rank's batches of each epoch, in an order that the seed and the epoch decide."""
+class PairStream(PoolStream):
+    """The training pairs that `write_pairs` stored."""
 
     def __init__(
         self,
@@ -165,27 +152,8 @@ class PairStream:
         ranks: int = 1,
         read_pools: PoolReader = map,
     ) -> None:
-        self._read = _GroupReader(artifact.address("train.parquet"))
-        self._size, self._seed, self._read_pools = size, seed, read_pools
-        self._rank, self._ranks = rank, ranks
-        with files.open_bytes(self._read.address) as file:
-            self._groups = pq.ParquetFile(file).num_row_groups
+        def batches(pool: pa.Table, rng: np.random.Generator, part: slice) -> Iterator[Batch]:
+            return to_batches(pool, size, rng, part)
 
-    def __call__(self, epoch: int) -> Iterator[Batch]:
-        rng = np.random.default_rng([self._seed, epoch])
-        if self._groups <= POOL_GROUPS:  # The ranks shuffle alike, and take the batches in turn.
-            yield from to_batches(
-                self._whole, self._size, rng, slice(self._rank, None, self._ranks)
-            )
-            return
-        own = rng.permutation(self._groups)[self._rank :: self._ranks]
-        if len(own):
-            pools = np.array_split(own, -(-len(own) // POOL_GROUPS))
-            rng = np.random.default_rng([self._seed, epoch, self._rank + 1])
-            for pool in self._read_pools(self._read, [groups.tolist() for groups in pools]):
-                yield from to_batches(pool, self._size, rng)
-
-    @cached_property
-    def _whole(self) -> pa.Table:
-        (table,) = self._read_pools(self._read, [list(range(self._groups))])
-        return table
+        address = artifact.address("train.parquet")
+        super().__init__(address, batches, POOL_GROUPS, seed, rank, ranks, read_pools)

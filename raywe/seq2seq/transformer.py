@@ -77,7 +77,7 @@ class Transformer(Network):
     def embed(self, table: nn.Embedding, tokens: Tensor, first: int, last: int) -> Tensor:
         """The tokens' vectors plus the codes of the positions from `first` up to `last`."""
         rows, dim = table(tokens), table.embedding_dim
-        codes = _position_codes(1 << last.bit_length(), dim, rows.dtype, rows.device)
+        codes = position_codes(last, dim, rows.dtype, rows.device)
         return self.dropout(codes[first:last].add(rows, alpha=dim**0.5))
 
     def _encode(self, source: Tensor) -> tuple[Tensor, Tensor]:
@@ -110,6 +110,11 @@ class _Decoding:
     def reorder(self, sentences: Tensor | None, parents: Tensor) -> None:
         self._memories = [memory.keep(sentences) for memory in self._memories]
         self._history.reorder(sentences, parents)
+
+
+def position_codes(length: int, dim: int, dtype: torch.dtype, device: torch.device) -> Tensor:
+    """(positions, dim), for at least `length` positions."""
+    return _position_codes(1 << length.bit_length(), dim, dtype, device)
 
 
 @functools.cache  # Never dropped, because recorded CUDA graphs point at these.

@@ -2,8 +2,10 @@
 
 import copy
 import os
-from collections.abc import Coroutine, Iterator, Sequence
+from collections.abc import Callable, Coroutine, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Literal, NamedTuple, TypeVar, overload
 
 import numpy as np
@@ -13,15 +15,18 @@ from torch import Tensor
 from raywe.config.seq2seq import Architecture, SearchSettings
 from raywe.errors import InputError
 from raywe.hardware import resolve_device
-from raywe.seq2seq.architectures import build_network, load_weights, weights_to_bytes
+from raywe.seq2seq.architectures import build_network
 from raywe.seq2seq.languages import Languages
 from raywe.seq2seq.network import Network
-from raywe.seq2seq.search import beam_search, log_probabilities
+from raywe.seq2seq.packed import PackedTransformer
+from raywe.seq2seq.search import Found, beam_search, log_probabilities
+from raywe.seq2seq.transformer import Transformer
 from raywe.storage.artifact import Artifact, ArtifactWriter, write_artifact
 from raywe.text.batching import BatchSize, Sequences
 from raywe.text.sentence_codes import PAD, START, UNKNOWN
 from raywe.text.sentences import translate_by_sentence
 from raywe.training.tuning import keep_freed_memory
+from raywe.training.weights import read_weights, write_weights
 
 KIND = "seq2seq"
 MAX_TOKENS = 4096
@@ -37,6 +42,9 @@ class Hypothesis(NamedTuple):
     text: str
     score: float
     """The log-probability, over the number of tokens to the power `length_penalty`."""
+
+
+Deliver = Callable[[int, list[Hypothesis]], object]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -98,13 +106,18 @@ class Translator:
         """The beam's distinct translations of each sentence, taken whole, with their scores."""
         return self._search(sentences, SearchSettings.parse(settings))
 
+    def search_each(self, sentences: Sequence[str], deliver: Deliver, **settings: Any) -> None:
+        """Call `deliver(position, translations)` as each sentence ends, maybe on another thread."""
+        self._search_each(sentences, deliver, SearchSettings.parse(settings))
+
     def score(self, sources: Sequence[str], targets: Sequence[str]) -> list[tuple[float, int]]:
         """Each target's log-probability given its source, and its length in tokens."""
         if len(sources) != len(targets):
             raise InputError(f"there are {len(sources)} sources and {len(targets)} targets")
         sides = self._encoded(sources, "source"), self._encoded(targets, "target")
         scores = np.zeros(len(sources))
-        for rows, tensors in self._batches(sides):
+        for rows in self._batches(sides):
+            tensors = (self._tensor(side, rows) for side in sides)
             scores[rows] = log_probabilities(self.networks, *tensors).cpu()
         return list(zip(scores.tolist(), sides[1].lengths.tolist(), strict=True))
 
@@ -112,7 +125,9 @@ class Translator:
     def sentence_vectors(self, sentences: Sequence[str]) -> np.ndarray:
         """(sentences, values): the plain LSTM's last state, or the mean of the encoder's."""
         vectors: dict[int, Tensor] = {}
-        for rows, (source,) in self._batches([self._encoded(sentences, "source")]):
+        encoded = self._encoded(sentences, "source")
+        for rows in self._batches([encoded]):
+            source = self._tensor(encoded, rows)
             parts = [network.sentence_vectors(source).cpu() for network in self.networks]
             vectors.update(zip(rows.tolist(), torch.cat(parts, dim=1), strict=True))
         return np.array([vectors[row].numpy() for row in range(len(sentences))])
@@ -157,8 +172,7 @@ class Translator:
         writer.meta["networks"] = [shape.resolved().model_dump() for shape in self.shapes]
         writer.meta["summary"] = self.summary
         for number, network in enumerate(self.networks):
-            with writer.open(f"weights-{number}.safetensors") as file:
-                file.write(weights_to_bytes(network))
+            write_weights(writer, f"weights-{number}", network)
 
     @classmethod
     def read(cls, artifact: Artifact, device: Device = "auto") -> "Translator":
@@ -166,26 +180,57 @@ class Translator:
         shapes = [Architecture.parse(shape) for shape in artifact.meta["networks"]]
         networks = [build_network(shape, *languages.sizes) for shape in shapes]
         for number, network in enumerate(networks):
-            load_weights(network, artifact.local_path(f"weights-{number}.safetensors"))
+            read_weights(artifact, f"weights-{number}", network)
             network.to(resolve_device(device))
         return cls(networks, shapes, languages, artifact.meta["summary"])
 
     def _search(self, sentences: Sequence[str], search: SearchSettings) -> list[list[Hypothesis]]:
-        languages, results = self.languages, {}
+        results: list[list[Hypothesis]] = [[] for _ in sentences]
+        self._search_each(sentences, results.__setitem__, search)
+        return results
+
+    def _search_each(
+        self, sentences: Sequence[str], deliver: Deliver, search: SearchSettings
+    ) -> None:
+        languages, networks = self.languages, self._searched
+        encoded = self._encoded(sentences, "source")
+        limits = 3 * encoded.lengths + 10
         banned = [PAD, START] + [UNKNOWN] * (languages.tokens == "pieces")
-        for rows, (source,) in self._batches([self._encoded(sentences, "source")], search):
-            limits = 3 * (source != PAD).sum(1) + 10
-            found = beam_search(
-                self.networks, source, limits, search.beam, search.length_penalty, banned
-            )
-            for row, ranked in zip(rows, found, strict=True):
-                unknown = languages.source.unknown_words(sentences[row])
-                texts: dict[str, Hypothesis] = {}
-                for tokens, score in ranked:  # Different pieces can spell the same text.
-                    text = languages.target.decode(tokens, unknown)
-                    texts.setdefault(text, Hypothesis(text, score))
-                results[row] = list(texts.values())
-        return [results[row] for row in range(len(sentences))]
+
+        def run(rows: np.ndarray) -> None:
+            source = self._tensor(encoded, rows)
+            for number, ranked in beam_search(
+                networks, source, limits[rows], search.beam, search.length_penalty, banned
+            ):
+                row = int(rows[number])
+                deliver(row, self._spelt(sentences[row], ranked))
+
+        batches, threads = self._batches([encoded], search), torch.get_num_threads()
+        # torch spreads each operation over the threads. Packed networks get sentences each instead.
+        if threads == 1 or len(sentences) < 2 or any(isinstance(n, Network) for n in networks):
+            for rows in batches:
+                run(rows)
+            return
+        ways = min(threads, -(-2 * threads // len(batches)))
+        parts = [rows[first::ways] for rows in batches for first in range(min(ways, len(rows)))]
+        with ThreadPoolExecutor(threads) as pool:
+            list(pool.map(run, parts))
+
+    @cached_property
+    def _searched(self) -> list[Network | PackedTransformer]:
+        on_cpu = self.device.type == "cpu"
+        return [
+            PackedTransformer(one) if on_cpu and isinstance(one, Transformer) else one
+            for one in self.networks
+        ]
+
+    def _spelt(self, sentence: str, ranked: list[Found]) -> list[Hypothesis]:
+        unknown = self.languages.source.unknown_words(sentence)
+        texts: dict[str, Hypothesis] = {}
+        for tokens, score in ranked:  # Different pieces can spell the same text.
+            text = self.languages.target.decode(tokens, unknown)
+            texts.setdefault(text, Hypothesis(text, score))
+        return list(texts.values())
 
     def _encoded(self, sentences: Sequence[str], side: Literal["source", "target"]) -> Sequences:
         encoded = Sequences.from_lists(getattr(self.languages, side).encode(sentences))
@@ -197,13 +242,15 @@ class Translator:
 
     def _batches(
         self, sides: Sequence[Sequences], search: SearchSettings | None = None
-    ) -> Iterator[tuple[np.ndarray, list[Tensor]]]:
-        """Rows of like length with their tensors. Long sentences and wide beams go in fewer."""
+    ) -> list[np.ndarray]:
+        """Rows of like length. Long sentences and wide beams go in fewer."""
         most = (search and search.batch_size) or _SENTENCES_AT_ONCE[self.device.type]
         budget = 200 * _SENTENCES_AT_ONCE[self.device.type] // max(5, search.beam if search else 0)
-        for group in BatchSize(budget).group([side.lengths for side in sides]):
-            for rows in np.array_split(group, -(-len(group) // most)):
-                yield rows, [torch.from_numpy(side.padded(rows)).to(self.device) for side in sides]
+        groups = BatchSize(budget).group([side.lengths for side in sides])
+        return [rows for group in groups for rows in np.array_split(group, -(-len(group) // most))]
+
+    def _tensor(self, side: Sequences, rows: np.ndarray) -> Tensor:
+        return torch.from_numpy(side.padded(rows)).to(self.device)
 
 
 def _result_of(coroutine: Coroutine[Any, Any, T]) -> T:

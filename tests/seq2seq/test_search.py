@@ -1,16 +1,28 @@
 import itertools
+import os
+import subprocess
+import sys
 
+import numpy as np
 import pytest
 import torch
 from torch.nn.utils.rnn import pad_sequence
 
 from raywe.config.seq2seq import Architecture
-from raywe.seq2seq.search import _top, beam_search, log_probabilities
+from raywe.kernels.simd import LANES
+from raywe.seq2seq import search
+from raywe.seq2seq.packed import PackedTransformer
+from raywe.seq2seq.search import log_probabilities
 from raywe.text.sentence_codes import END, UNKNOWN
 
 
 def matrix(sentences):
     return pad_sequence([torch.tensor([*tokens, END]) for tokens in sentences], batch_first=True)
+
+
+def beam_search(networks, sources, limits, *settings):
+    found = dict(search.beam_search(networks, matrix(sources), np.array(limits), *settings))
+    return [found[row] for row in range(len(sources))]
 
 
 @torch.no_grad()
@@ -22,9 +34,9 @@ def by_whole_passes(networks, source, candidates):
     return (logs * (target != 0)).sum(1)
 
 
-def assert_equals_enumeration(networks, length_penalty):
+def assert_equals_enumeration(networks, length_penalty, searched=None):
     sources, limits = [[4, 5, 4, 1], [5]], [3, 4]
-    found = beam_search(networks, matrix(sources), torch.tensor(limits), 120, length_penalty)
+    found = beam_search(searched or networks, sources, limits, 120, length_penalty)
     for source, limit, ranked in zip(sources, limits, found, strict=True):
         every = [
             tokens
@@ -44,17 +56,37 @@ def test_a_wide_beam_equals_enumeration(shape, random_network, length_penalty):
 
 def test_an_ensemble_of_all_architectures_equals_enumeration(random_network):
     shapes = [Architecture(arch=arch, dim=8) for arch in ("transformer", "attention", "lstm")]
-    assert_equals_enumeration([random_network(shape, 6) for shape in shapes], 0.6)
+    networks = [random_network(shape, 6) for shape in shapes]
+    assert_equals_enumeration(networks, 0.6, [PackedTransformer(networks[0]), *networks[1:]])
+
+
+@pytest.mark.parametrize(("dim", "heads", "inner"), [(6, 3, 5), (70, 2, 200), (128, 4, 64)])
+def test_a_packed_transformer_equals_enumeration(random_network, dim, heads, inner):
+    network = random_network(Architecture(dim=dim, heads=heads, feed_forward=inner, layers=2), 6)
+    network.decoder_norm.weight.data *= 8 / dim  # No token is to fall below the floor.
+    assert_equals_enumeration([network], 1, [PackedTransformer(network)])
+
+
+@pytest.mark.parametrize("beam", [1, 7])
+def test_a_packed_transformer_ignores_its_batch_to_the_last_bit(random_network, beam):
+    network = random_network(Architecture(dim=24, layers=2), 150)
+    sources = [torch.randint(4, 150, (length,)).tolist() for length in (1, 9, 3, 70, 3, 200)]
+    limits, packed = [min(40, 2 * len(one) + 3) for one in sources], [PackedTransformer(network)]
+    together = beam_search(packed, sources, limits, beam)
+    by_torch = beam_search([network], sources, limits, beam)
+    for source, limit, ranked, expected in zip(sources, limits, together, by_torch, strict=True):
+        assert [ranked] == beam_search(packed, [source], [limit], beam)
+        assert [one.tokens for one in ranked] == [one.tokens for one in expected]
 
 
 @pytest.mark.parametrize("beam", [1, 4])
 def test_batched_equals_alone(shape, random_network, beam):
     network = random_network(shape, 9)
     sources = [torch.randint(4, 9, (length,)).tolist() for length in (1, 9, 3, 20, 3, 6)]
-    limits = torch.tensor([2 * len(source) + 3 for source in sources])
-    together = beam_search([network], matrix(sources), limits, beam)
+    limits = [2 * len(source) + 3 for source in sources]
+    together = beam_search([network], sources, limits, beam)
     for source, limit, ranked in zip(sources, limits, together, strict=True):
-        (alone,) = beam_search([network], matrix([source]), limit[None], beam)
+        (alone,) = beam_search([network], [source], [limit], beam)
         assert len(alone) == beam
         assert [one.tokens for one in ranked] == [one.tokens for one in alone]
         assert [one.score for one in ranked] == pytest.approx([o.score for o in alone], abs=1e-4)
@@ -62,7 +94,7 @@ def test_batched_equals_alone(shape, random_network, beam):
 
 def test_a_narrow_beam_reports_true_scores(shape, random_network):
     network, source = random_network(shape, 12), [7, 8, 9, 4]
-    (ranked,) = beam_search([network], matrix([source]), torch.tensor([40]), 3, 0)
+    (ranked,) = beam_search([network], [source], [40], 3, 0)
     candidates = [one.tokens for one in ranked]
     expected = by_whole_passes([network], source, candidates).tolist()
     assert [one.score for one in ranked] == pytest.approx(expected, abs=1e-3)
@@ -70,12 +102,24 @@ def test_a_narrow_beam_reports_true_scores(shape, random_network):
     assert forced.tolist() == pytest.approx(expected, abs=1e-3)
 
 
-@pytest.mark.parametrize("size", [1280, 2001])
-def test_narrowing_by_blocks_equals_topk(size):
-    values = torch.randn(3, 4, size, generator=torch.Generator().manual_seed(1))
-    values[0, 0, 64:69] = values[1, 1, -5:] = torch.arange(10.0, 15)  # All five in one block.
-    for ours, theirs in zip(_top(values, 5), values.topk(5), strict=True):
-        assert torch.equal(ours, theirs)
+@pytest.mark.parametrize("size", [6, 2001])
+def test_a_cpu_and_a_gpu_choose_the_same_tokens(size):
+    logits = list(5 * torch.randn(2, 9, size, generator=torch.Generator().manual_seed(1)) + 100)
+    theirs = search._likeliest_by_torch(logits, [0, 2], 5)
+    ours = search._likeliest_on_cpu([one.numpy() for one in logits], size, [0, 2], 5)
+    np.testing.assert_allclose(ours.chances, theirs.chances, rtol=1e-5)
+    np.testing.assert_allclose(ours.ending, theirs.ending, rtol=1e-5)
+    np.testing.assert_array_equal(ours.tokens[ours.chances > 0], theirs.tokens[ours.chances > 0])
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(LANES < 16, reason="the narrower widths are this CPU's own")
+@pytest.mark.parametrize("features", ["+avx,+avx2,+fma", "+sse2"])
+def test_the_packed_transformer_on_narrower_cpus(features, tmp_path):
+    names = "NUMBA_CPU_NAME", "NUMBA_CPU_FEATURES", "NUMBA_CACHE_DIR"
+    narrow = dict(zip(names, ("x86-64", features, str(tmp_path)), strict=True))
+    command = [sys.executable, "-m", "pytest", "-q", __file__, "-k", "a_packed"]
+    subprocess.run(command, env=os.environ | narrow, check=True)
 
 
 def test_reversal_is_reading_the_source_backwards(random_network):

@@ -2,6 +2,7 @@ import json
 from pathlib import Path
 
 import pytest
+import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -33,6 +34,14 @@ def test_any_text_keeps_its_lines(model, text):
 
 def test_the_batch_has_no_say(model, toy_test):
     assert model.translate(toy_test[0]) == model.translate(toy_test[0], batch_size=1)
+
+
+def test_threads_have_no_say_and_each_sentence_is_delivered_once(model, toy_test):
+    alone, delivered = model.search(toy_test[0]), []
+    torch.set_num_threads(3)
+    model.search_each(toy_test[0], lambda *result: delivered.append(result), batch_size=25)
+    assert sorted(delivered) == list(enumerate(alone))
+    assert model.search([]) == []
 
 
 def test_search_scores_agree_with_forced_scores(model):
