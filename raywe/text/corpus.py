@@ -71,11 +71,21 @@ class Corpus:
             tokens=artifact.meta["tokens"],
         )
 
-    def stream(self, ranges: Iterable[tuple[int, int]], readers: int = 1) -> Iterator[Sentences]:
-        """The words in each range, with `readers` threads decoding the coming shards."""
+    def stream(
+        self, ranges: Iterable[tuple[int, int]], readers: int = 1, seed: int | None = None
+    ) -> Iterator[Sentences]:
+        """The words in each range, with `readers` threads decoding the coming shards.
+
+        With a `seed`, the sentences of each shard are in a random order that it fixes.
+        """
+
+        def read(shard: int) -> Sentences:
+            random = None if seed is None else np.random.default_rng([seed, shard])
+            return read_shard(self.shards[shard], random)
+
         ranges = list(ranges)
         needed = (shard for shard, _ in groupby(chain.from_iterable(map(self._shards_of, ranges))))
-        coming = map_ahead(lambda shard: read_shard(self.shards[shard]), needed, readers)
+        coming = map_ahead(read, needed, readers)
         current = None
         for start, stop in ranges:
             parts = []
@@ -108,8 +118,10 @@ def write_shard(location: str, sentences: pa.ListArray) -> None:
         )
 
 
-def read_shard(location: str) -> Sentences:
+def read_shard(location: str, shuffle: np.random.Generator | None = None) -> Sentences:
     with files.open_bytes(location) as file:
         parquet = pq.ParquetFile(pa.BufferReader(file.read()), page_checksum_verification=True)
         sentences = parquet.read(use_threads=False)["ids"].combine_chunks()
+    if shuffle:
+        sentences = sentences.take(shuffle.permutation(len(sentences)))
     return Sentences(sentences.values.to_numpy(), sentences.offsets.to_numpy().astype(np.int64))
