@@ -7,6 +7,8 @@ from raywe.alignment.spaces import Maps
 PRIOR_PAIRS_PER_DIM = 0.25
 """Whitening acts as if it had seen this many more pairs, evenly spread; small dictionaries would
 otherwise blow up the directions that they miss."""
+COLOUR = 0.5
+"""How much of the whitening is undone. On held-out words, all or none costs a point of P@1."""
 
 
 def rotation(covariance: np.ndarray) -> np.ndarray:
@@ -28,12 +30,12 @@ def least_squares(source: np.ndarray, target: np.ndarray) -> Maps:
 
 
 def reweighted(source: np.ndarray, target: np.ndarray) -> Maps:
-    """Whiten, rotate, weight each direction by how well it agrees, and undo the whitening.
+    """Whiten, rotate, weight each direction by how well it agrees, and half undo the whitening.
 
     This is the chain of Artetxe et al. (2018), with the weights shared between the sides.
     """
-    source_white, source_colour = whitening(source)
-    target_white, target_colour = whitening(target)
+    source_white, source_colour = scatter_powers(source, -1, COLOUR)
+    target_white, target_colour = scatter_powers(target, -1, COLOUR)
     covariance = source_white @ (source.T @ target) @ target_white
     left, agreement, right = np.linalg.svd(covariance, full_matrices=False)
     weights = np.sqrt(agreement)
@@ -43,8 +45,8 @@ def reweighted(source: np.ndarray, target: np.ndarray) -> Maps:
     )
 
 
-def whitening(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The inverse square root of `vectors`' scatter matrix, and the square root."""
+def scatter_powers(vectors: np.ndarray, *powers: float) -> list[np.ndarray]:
+    """Powers of the square root of `vectors`' scatter matrix. The power -1 whitens them."""
     variances, axes = np.linalg.eigh(vectors.T @ vectors)
     roots = np.sqrt(np.maximum(variances, 0) + PRIOR_PAIRS_PER_DIM)
-    return (axes / roots) @ axes.T, (axes * roots) @ axes.T
+    return [(axes * roots**power) @ axes.T for power in powers]

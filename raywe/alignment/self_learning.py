@@ -6,7 +6,7 @@ random groups first and matched within those, so the dropped scores are never co
 
 import numpy as np
 
-from raywe.alignment.mappings import rotation, whitening
+from raywe.alignment.mappings import rotation, scatter_powers
 from raywe.alignment.spaces import Matches, Pairs, Spaces, rank_features
 from raywe.config.align import SelfLearningSettings
 from raywe.kernels.ranking import match_block
@@ -89,7 +89,7 @@ def _match_in_groups(
 
 def _profiles(vectors: np.ndarray) -> np.ndarray:
     """Quantiles of each word's similarities to its own language, which no rotation changes."""
-    softened = vectors @ whitening(vectors)[0]
+    softened = vectors @ scatter_powers(vectors, -1)[0]
     step = max(1, len(vectors) // PROFILE_LENGTH)
     blocks = np.array_split(softened, -(-len(vectors) // 512))
     rows = unit(np.vstack([np.sort(block @ vectors.T)[:, ::step].copy() for block in blocks]))
