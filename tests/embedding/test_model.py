@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import raywe
 from raywe.config.embed import EmbedSettings
 from raywe.embedding.huffman import huffman_paths
 from raywe.embedding.lsa import ppmi, tfidf
@@ -100,3 +101,15 @@ def test_lsa_weights_match_enumeration(topic_corpus):
     terms = terms * np.log(len(terms) / (terms > 0).sum(0))
     expected = terms / np.linalg.norm(terms, axis=1, keepdims=True)
     np.testing.assert_allclose(tfidf(topic_corpus).toarray(), expected.T, atol=1e-5)
+
+
+def test_an_epoch_shuffles_the_sentences_and_keeps_each_one(tmp_path):
+    lines = [f"w{n} w{n + 1} w{n + 2}" for n in range(500)]
+    (tmp_path / "a.txt").write_text("\n".join(lines))
+    corpus = raywe.prepare(tmp_path / "a.txt", tmp_path / "corpus", min_count=1)
+    words = corpus.vocab.words.to_pylist()
+    halves = [(0, 600), (600, len(corpus))]
+    ids = np.concatenate([block.ids for block in corpus.stream(halves, seed=1)])
+    read = [" ".join(words[n] for n in sentence) for sentence in ids.reshape(-1, 3)]
+    assert read != lines
+    assert sorted(read) == sorted(lines)
