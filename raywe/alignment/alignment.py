@@ -15,8 +15,6 @@ from raywe.errors import InputError
 from raywe.storage.artifact import Artifact, ArtifactWriter, write_artifact
 from raywe.vectors.vectors import Vectors
 
-_BLOCK_WORDS = 2048
-
 
 class Candidate(NamedTuple):
     """One translation of a word."""
@@ -77,29 +75,6 @@ class Alignment:
         for position, rows, *figures in zip(np.flatnonzero(found), *columns, strict=True):
             lists[position] = list(map(Candidate, (self.target.words[r] for r in rows), *figures))
         return lists
-
-    def listed(self, row: int, top: int = 1) -> list[Candidate]:
-        """`candidates` of a source row, in a microsecond or two; none if the table lacks the row.
-
-        The first call scores the whole table, so this is for a server. `top` is at most 10.
-        """
-        rows, figures = self._scored_table
-        if row >= len(rows):
-            return []
-        words, (scores, chances) = self.target.words, figures[row, :, :top].tolist()
-        return list(map(Candidate, [words[r] for r in rows[row, :top].tolist()], scores, chances))
-
-    @cached_property
-    def _scored_table(self) -> tuple[np.ndarray, np.ndarray]:
-        """The stored rows (words, width), and their scores and confidence (words, 2, width)."""
-        rows = self.retriever.source.table_rows
-        figures = np.empty((len(rows), 2, rows.shape[1]), np.float32)
-        for start in range(0, len(rows), _BLOCK_WORDS):
-            own = np.arange(start, min(start + _BLOCK_WORDS, len(rows)))
-            unread = self.source.matrix[start : own[-1] + 1]  # A view: its pages stay on disk.
-            ranking = self.retriever.rank(unread, own, rows.shape[1], self.reliability)
-            figures[own, 0], figures[own, 1] = ranking.scores, ranking.confidence
-        return rows, figures
 
     @overload
     def translate(self, text: str) -> str: ...

@@ -38,6 +38,17 @@ def translate_texts(alignment: "Alignment", texts: Sequence[str], top: int = 1) 
     return draft.compose(dict(zip(draft.entries, found, strict=True)), top)
 
 
+def translate_word(alignment: "Alignment", text: str) -> str | None:
+    """A shortcut to `translate_text` for one plain word that the table holds; otherwise None."""
+    if not text.isalpha() or _EMOJI_LETTER in text:
+        return None
+    row, table = alignment.source.find(text), alignment.retriever.source.table_rows
+    if row is None or row >= len(table):
+        return None
+    best = alignment.target.words[table.item(row, 0)]
+    return None if PHRASE_JOINER in best else match_case(text, best)
+
+
 class Draft:
     """Texts that wait for the candidates of their `entries`, so that a server can batch those."""
 

@@ -10,27 +10,29 @@ TURNS_BETWEEN = 16
 
 
 class Admission:
-    """A `with` block holds one of `most` places, and is cut off with 503 after `seconds`.
+    """A task holds one of `most` places from `enter` to `leave`, for at most `seconds`.
 
     One watcher serves every deadline: a timer for each request would cost more than a lookup.
     """
 
     def __init__(self, most: int, seconds: float) -> None:
         self._most, self._seconds = most, seconds
-        self._deadlines: dict[Any, float] = {}  # By task, the earliest first.
+        self._deadlines: dict[asyncio.Task, float] = {}
         self._watcher: asyncio.Task | None = None
         self._turn = asyncio.Lock()
 
-    def __enter__(self) -> None:
+    def enter(self) -> asyncio.Task:
+        """Give the current task a place, and return that task."""
         if len(self._deadlines) >= self._most:
             raise Refusal(503, "Too many requests are waiting; try again shortly")
-        self._deadlines[asyncio.current_task()] = time.monotonic() + self._seconds
+        task: Any = asyncio.current_task()
+        self._deadlines[task] = time.monotonic() + self._seconds
         if not self._watcher or self._watcher.done():
             self._watcher = asyncio.create_task(self._watch())
+        return task
 
-    def __exit__(self, *_: object) -> None:
-        task: Any = asyncio.current_task()
-        # A task that was also cancelled by someone else stays cancelled.
+    def leave(self, task: asyncio.Task) -> None:
+        """Call it in `finally`. If the task was cancelled only for being late, it raises 503."""
         if self._deadlines.pop(task, None) is None and not task.uncancel():
             raise Refusal(503, f"Not finished within {self._seconds:g} s") from None
 

@@ -20,14 +20,13 @@ async def read_fields(request: Request, max_bytes: int) -> tuple[dict[str, Any],
     # Starlette's own views of the headers and the body cost more than a lookup does.
     headers, query = dict(request.scope["headers"]), request.scope["query_string"]
     body = await _read_body(request.receive, headers.get(b"content-length", b""), max_bytes)
-    media_type = headers.get(b"content-type", b"").partition(b";")[0].strip().lower()
     try:
-        if media_type == b"multipart/form-data":
-            fields = await _parse_multipart(request, body)
         # `curl -d` labels JSON as a form. No form begins with a brace, which would be escaped.
-        elif media_type == b"application/json" or body.startswith(b"{"):
+        if body[:1] == b"{" or _media_type(headers) == b"application/json":
             # Unlike the standard parser, this one refuses lone surrogates and deep nesting.
             fields = pydantic_core.from_json(body.removeprefix(b"\xef\xbb\xbf"))
+        elif _media_type(headers) == b"multipart/form-data":
+            fields = await _parse_multipart(request, body)
         else:
             fields = _parse_form(body)
         if not isinstance(fields, dict):
@@ -44,17 +43,21 @@ async def read_fields(request: Request, max_bytes: int) -> tuple[dict[str, Any],
 
 
 async def _read_body(receive: Receive, declared: bytes, max_bytes: int) -> bytes:
-    chunks, size = [], 0
     if not (declared.isdigit() and int(declared) > max_bytes):
-        while size <= max_bytes:
-            message = await receive()
-            if message["type"] == "http.disconnect":
-                raise Refusal(400, "Invalid request: the body was cut short")
-            chunks.append(message.get("body", b""))
-            size += len(chunks[-1])
-            if size <= max_bytes and not message.get("more_body"):
-                return b"".join(chunks)
+        body = bytearray()
+        while (message := await receive())["type"] == "http.request":
+            body += message.get("body", b"")
+            if len(body) > max_bytes:
+                break
+            if not message.get("more_body"):
+                return bytes(body)
+        else:
+            raise Refusal(400, "Invalid request: the body was cut short")
     raise Refusal(413, f"The request body exceeds the limit of {max_bytes} bytes")
+
+
+def _media_type(headers: dict[bytes, bytes]) -> bytes:
+    return headers.get(b"content-type", b"").partition(b";")[0].strip().lower()
 
 
 def _is_given(name: str, value: Any) -> bool:

@@ -10,6 +10,7 @@ from babel import Locale
 
 from raywe.alignment.alignment import Alignment
 from raywe.errors import InputError
+from raywe.serving.lookup import Dictionary
 from raywe.serving.models import Pair, open_translation_model, pair_of
 from raywe.serving.schema import Refusal
 from raywe.storage.artifact import Artifact
@@ -29,7 +30,7 @@ UNSEEN_RANK = 1e7
 class Catalog:
     """Alignments are open here. Seq2seq models are only named: other replicas run them."""
 
-    dictionaries: dict[Pair, Alignment] = field(default_factory=dict)
+    dictionaries: dict[Pair, Dictionary] = field(default_factory=dict)
     """Both directions of each alignment."""
     forward: list[Pair] = field(default_factory=list)
     """The directions in which the alignments were trained."""
@@ -39,7 +40,7 @@ class Catalog:
 
     @classmethod
     def open(cls, locations: Sequence[str]) -> "Catalog":
-        catalog = cls()
+        catalog, alignments = cls(), {}
         for artifact in map(open_translation_model, locations):
             pair = pair_of(artifact)
             if pair[0] == pair[1]:
@@ -52,13 +53,11 @@ class Catalog:
             else:
                 alignment = Alignment.read(artifact)
                 catalog.forward.append(pair)
-                catalog.dictionaries[pair] = alignment
-                catalog.dictionaries.setdefault((pair[1], pair[0]), alignment.reverse())
-        for (source, _), alignment in catalog.dictionaries.items():
-            catalog.ranks[source] = alignment.source.find
-            # These build the index and score the table, before any request.
-            alignment.source.find("")
-            alignment.listed(0)
+                alignments[pair] = alignment
+                alignments.setdefault((pair[1], pair[0]), alignment.reverse())
+        for pair, alignment in alignments.items():
+            catalog.dictionaries[pair] = Dictionary(alignment)
+            catalog.ranks[pair[0]] = alignment.source.find
         return catalog
 
     @cached_property

@@ -87,12 +87,15 @@ class Endpoint:
         return route if is_known else "other"
 
     async def _query(self, route: str, request: Request) -> Response:
-        with self._admission:
+        task = self._admission.enter()
+        try:
             fields, size = await read_fields(request, self._settings.max_bytes)
             self._check_key(request, fields)
             if size > SMALL_BYTES:
                 await self._admission.wait_for_turn()
             return _Json(await self._queries[route](self._catalog.current, fields))
+        finally:
+            self._admission.leave(task)
 
     async def _view(self, route: str, request: Request) -> Response:
         if route == "other":

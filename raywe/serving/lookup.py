@@ -1,35 +1,90 @@
-"""Candidates for words: from the table at once, or from a scan that many requests share."""
+"""Translations of words: from the table at once, or from a scan that many requests share."""
 
 import asyncio
+from typing import Any
+
+import numpy as np
 
 from raywe.alignment.alignment import Alignment, Candidate
 from raywe.serving.batching import Batcher
 
 BATCH_WORDS = 1000
+BLOCK_WORDS = 2048
+UNITS = 1e4
+"""Scores and confidence are given to four places."""
 
 
-class Lookup:
-    """Reads the table in the event loop. Other words need a scan of the vocabulary, in a thread."""
+class Dictionary:
+    """One direction of an alignment, with its whole table scored.
 
-    def __init__(self) -> None:
-        self._scan = Batcher(_scan, BATCH_WORDS)
+    Scoring one word takes NumPy as long as Serve takes for the request, and reading it takes 2 µs.
+    """
 
-    async def __call__(
-        self, alignment: Alignment, words: list[str], top: int
-    ) -> dict[str, list[Candidate]]:
-        """The candidates of each of `words`."""
-        source, found, unlisted = alignment.source, {}, {}
+    def __init__(self, alignment: Alignment) -> None:
+        self.alignment = alignment
+        self._find, self._words = alignment.source.find, alignment.target.words
+        self._find("")  # Builds the index, before any request.
+        rows = alignment.retriever.source.table_rows
+        self._listed, self._width = rows.shape
+        # Flat views, which slice faster than arrays and give Python's own numbers.
+        self._rows, self._scores, self._chances = (
+            array.ravel().data for array in (rows, *_score_table(alignment))
+        )
+        self._scan = Batcher(self._scan_in_thread, BATCH_WORDS)
+
+    async def results(self, words: list[str], top: int) -> list[dict[str, Any]]:
+        """A `schema.WordResult` for each of `words`."""
+        results, unlisted = [], []
         for word in words:
-            row = source.find(word)
-            found[word] = [] if row is None else alignment.listed(row, top)
-            if not found[word] and (row is not None or source.subwords):
-                unlisted[word] = None
+            row = self._find(word)
+            result = {"word": word, "known": row is not None, "translations": []}
+            if row is not None and row < self._listed:
+                result["translations"] = self._read(row, top)
+            elif row is not None or self.alignment.source.subwords:
+                unlisted.append(result)
+            results.append(result)
         if unlisted:
-            scanned = await self._scan((alignment, top), list(unlisted))
-            found.update(zip(unlisted, scanned, strict=True))
-        return found
+            scanned = await self._scan(top, [str(result["word"]) for result in unlisted])
+            for result, candidates in zip(unlisted, scanned, strict=True):
+                result["translations"] = [
+                    {"word": word, "score": round(score, 4), "confidence": round(chance, 4)}
+                    for word, score, chance in candidates
+                ]
+        return results
+
+    async def candidates(self, entries: list[str], top: int) -> dict[str, list[Candidate]]:
+        """The candidates of entries of the vocabulary."""
+        rows: dict[str, Any] = {entry: self._find(entry) for entry in entries}
+        listed = [entry for entry in entries if rows[entry] < self._listed]
+        unlisted = [entry for entry in entries if rows[entry] >= self._listed]
+        if top == 1:
+            found = [[Candidate(**self._read(rows[entry], 1)[0])] for entry in listed]
+        else:  # Runners-up are ordered by their exact scores.
+            found = self.alignment.candidates(listed, top)
+        return dict(zip(listed + unlisted, found + await self._scan(top, unlisted), strict=True))
+
+    def _read(self, row: int, top: int) -> list[dict[str, Any]]:
+        words, rows, scores, chances = self._words, self._rows, self._scores, self._chances
+        start = row * self._width
+        return [
+            {"word": words[rows[i]], "score": scores[i] / UNITS, "confidence": chances[i] / UNITS}
+            for i in range(start, start + min(top, self._width))
+        ]
+
+    async def _scan_in_thread(self, top: int, words: list[str]) -> list[list[Candidate]]:
+        return await asyncio.to_thread(self.alignment.candidates, words, top)
 
 
-async def _scan(key: tuple[Alignment, int], words: list[str]) -> list[list[Candidate]]:
-    alignment, top = key
-    return await asyncio.to_thread(alignment.candidates, words, top)
+def _score_table(alignment: Alignment) -> tuple[np.ndarray, np.ndarray]:
+    """The score and the confidence of each entry of the stored table, in `UNITS`."""
+    retriever = alignment.retriever
+    words, width = shape = retriever.source.table_rows.shape
+    scores, chances = np.empty(shape, np.int32), np.empty(shape, np.int16)
+    for start in range(0, words, BLOCK_WORDS):
+        own = slice(start, min(start + BLOCK_WORDS, words))
+        # Not `rank_rows`, which would copy, and so page in, vectors that the table makes needless.
+        ranking = retriever.rank(
+            alignment.source.matrix[own], np.r_[own], width, alignment.reliability
+        )
+        scores[own], chances[own] = np.rint(UNITS * np.array(ranking[1:]))
+    return scores, chances

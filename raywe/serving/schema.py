@@ -31,7 +31,7 @@ class Query(BaseModel):
     @classmethod
     def parse(cls, fields: dict[str, Any]) -> Self:
         try:
-            return cls.model_validate(fields)
+            return cls.__pydantic_validator__.validate_python(fields)
         except ValidationError as error:
             problem = error.errors(include_input=False, include_url=False)[0]
             name = str(problem["loc"][0])

@@ -1,13 +1,12 @@
 """The answers to /translate, /words and /detect."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
-from raywe.alignment.word_by_word import Draft
+from raywe.alignment.word_by_word import Draft, translate_word
 from raywe.config.serve import ServeSettings
 from raywe.serving.catalog import Catalog
-from raywe.serving.lookup import Lookup
 from raywe.serving.metrics import Metrics
 from raywe.serving.models import Pair
 from raywe.serving.schema import DetectQuery, Refusal, TranslateQuery, WordsQuery
@@ -24,10 +23,11 @@ class Translation:
     settings: ServeSettings
     metrics: Metrics
     decode: Decode
-    look_up: Lookup = field(default_factory=Lookup)
 
     async def translate(self, catalog: Catalog, fields: dict[str, Any]) -> dict[str, Any]:
         query = TranslateQuery.parse(fields)
+        if word := self._translate_word(catalog, query):
+            return {"translatedText": word}
         texts = [query.q] if isinstance(query.q, str) else query.q
         self._check_size(texts)
         target = catalog.spell(query.target)
@@ -54,25 +54,8 @@ class Translation:
         query = WordsQuery.parse(fields)
         self._check_size(query.words)
         pair = _dictionary_for(catalog, query)
-        alignment = catalog.dictionaries[pair]
-        found = await self.look_up(alignment, query.words, query.top)
+        results = await catalog.dictionaries[pair].results(query.words, query.top)
         self.metrics.count_characters(*pair, sum(map(len, query.words)))
-        results = [
-            {
-                "word": word,
-                "known": word in alignment.source,
-                "translations": [
-                    # To four places. `round(x, 4)` goes through a string, at ten times the cost.
-                    {
-                        "word": text,
-                        "score": (score * 1e4 + 0.5) // 1.0 / 1e4,
-                        "confidence": (confidence * 1e4 + 0.5) // 1.0 / 1e4,
-                    }
-                    for text, score, confidence in found[word]
-                ],
-            }
-            for word in query.words
-        ]
         return {"source": pair[0], "target": pair[1], "results": results}
 
     async def detect(self, catalog: Catalog, fields: dict[str, Any]) -> list[dict[str, Any]]:
@@ -80,6 +63,19 @@ class Translation:
         texts = [query.q] if isinstance(query.q, str) else query.q
         self._check_size(texts)
         return catalog.detect(" ".join(texts), catalog.codes)
+
+    def _translate_word(self, catalog: Catalog, query: TranslateQuery) -> str | None:
+        """The answer to a request for just one word of a table, at a third of the usual cost."""
+        pair, text = (query.source, query.target), query.q
+        if query.alternatives or query.glossary or query.format != "text" or type(text) is not str:
+            return None
+        if pair in catalog.sentence_models or pair not in catalog.dictionaries:
+            return None
+        word = translate_word(catalog.dictionaries[pair].alignment, text)
+        if not word or len(text) > self.settings.max_chars:
+            return None
+        self.metrics.count_characters(*pair, len(text))
+        return word
 
     async def _translate(
         self, catalog: Catalog, pair: Pair, texts: list[str], query: TranslateQuery
@@ -98,9 +94,9 @@ class Translation:
         if pair in catalog.sentence_models:
             translations = await self.decode(pair, fragments, top)
         elif pair in catalog.dictionaries:
-            alignment = catalog.dictionaries[pair]
-            draft = Draft(alignment, fragments)
-            translations = draft.compose(await self.look_up(alignment, draft.entries, top), top)
+            dictionary = catalog.dictionaries[pair]
+            draft = Draft(dictionary.alignment, fragments)
+            translations = draft.compose(await dictionary.candidates(draft.entries, top), top)
         else:
             raise Refusal(400, f"No model translates {pair[0]} to {pair[1]}; see /languages")
         self.metrics.count_characters(*pair, sum(map(len, fragments)))

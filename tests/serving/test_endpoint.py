@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from prometheus_client.parser import text_string_to_metric_families
 from starlette.routing import request_response
 
+import raywe
 from raywe.config.serve import ServeSettings
 from raywe.errors import InputError
 from raywe.serving.admission import Admission
@@ -138,12 +139,17 @@ def test_words_are_the_alignments_candidates(client, planted):
 
 def test_words_beyond_the_table_are_searched_for(planted, tmp_path, monkeypatch):
     monkeypatch.setattr("raywe.alignment.retrieval.TABLE_WORDS", 12)
-    monkeypatch.setattr("raywe.alignment.alignment._BLOCK_WORDS", 5)
+    monkeypatch.setattr("raywe.serving.lookup.BLOCK_WORDS", 5)
     alignment = planted()
     alignment.save(tmp_path)
     words = alignment.source.words
-    assert [len(alignment.listed(row, 10)) for row in (11, 12)] == [10, 0]
-    reply = Client([str(tmp_path)]).post("/words", json={"words": words * 2, "top": 10})
+    assert len(alignment.retriever.source.table_rows) == 12 < len(words)
+    client = Client([str(tmp_path)])
+    for text in (*words[10:14], " ".join(words)):
+        best, *others = raywe.translate(alignment, text, top=4)
+        assert client.translate(text) == {"translatedText": best}
+        assert client.translate(text, alternatives=3)["alternatives"] == others
+    reply = client.post("/words", json={"words": words * 2, "top": 10})
     for result, expected in zip(reply["results"], alignment.candidates(words * 2, 10), strict=True):
         given = [tuple(one.values()) for one in result["translations"]]
         assert given == [pytest.approx(tuple(one), abs=6e-5) for one in expected]
@@ -253,8 +259,11 @@ def test_each_request_has_its_own_deadline():
 
     async def hold(delay, seconds):
         await asyncio.sleep(delay)
-        with admission:
+        task = admission.enter()
+        try:
             await asyncio.sleep(seconds)
+        finally:
+            admission.leave(task)
 
     async def main():
         tasks = [asyncio.create_task(hold(*one)) for one in ((0, 9), (0.25, 0.1), (0.1, 9), (0, 9))]

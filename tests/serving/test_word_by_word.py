@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import raywe
-from raywe.alignment.word_by_word import translate_text, translate_texts
+from raywe.alignment.word_by_word import translate_text, translate_texts, translate_word
 from raywe.errors import InputError
 from raywe.text.tokenize import Tokenizer
 
@@ -60,12 +60,15 @@ _TRICKY = ["cat", "Dog", "ÉTÉ", "i", "İ", "ℹ", "com", "www", "http://", *" 
 
 
 @given(st.lists(st.sampled_from(_TRICKY)), st.sampled_from(["words", "whitespace"]))
-def test_the_shortcut_for_plain_words_changes_nothing(planted, parts, rule):
+def test_the_shortcuts_for_plain_words_change_nothing(planted, parts, rule):
     words = (["cat", "dog", "été", "ℹ", "i", "com"], ["chat", "chien", "summer", "x", "je", "y"])
     text = " ".join(["".join(parts), *parts])
     never_met = (frozenset({("no", "phrase")}),)  # With phrases, the whole text is scanned.
     quick, scanned = (planted(words=words, tokenizer=Tokenizer(rule, p)) for p in ((), never_met))
     assert translate_texts(quick, [text], 3) == translate_texts(scanned, [text], 3)
+    assert translate_word(quick, "dog") == "chien"
+    for part in (text, *parts):
+        assert translate_word(quick, part) in (None, translate_text(scanned, part))
 
 
 def test_runners_up_follow_the_candidates(planted):
