@@ -12,6 +12,8 @@ from raywe.text.sentences import Abilities
 
 _SENTENCES_PER_CALL = 100_000
 _FACTS = ("source_lang", "target_lang", "tokens", "alphabet", "longest", "rewrites_numbers")
+_LOOK_ALIKES = ("'’‘‚´`", '"“”„«»', "-–—‐‑")
+_INVISIBLE = "\0\xad\u200b\u200e\u200f\u2060\ufeff"
 
 
 @dataclass(frozen=True)
@@ -35,12 +37,16 @@ class Languages:
 
     @cached_property
     def abilities(self) -> Abilities:
-        # A new letter in a word of known ones, or a new kind of quote, is no reason to split.
+        # A new letter in a word of known ones, or a new quote, dash or stop, is no reason to split.
         seen = "".join(f"\\U{ord(c):08x}" for c in self.alphabet + self.alphabet.swapcase())
-        symbols = rf"[[\p{{S}}\p{{Co}}\p{{No}}§¶†‡•‰]--[`´{seen}]]"
+        in_sentences = r"\p{Quotation_Mark}\p{Pd}\p{Terminal_Punctuation}…¿¡`´"
+        symbols = rf"[[\p{{S}}\p{{P}}\p{{Co}}\p{{Cs}}\p{{No}}]--[{in_sentences}{seen}]]"
         words = rf"(?<![\p{{L}}\p{{M}}])(?:[\p{{L}}--[{seen}]]\p{{M}}*+)++(?!\p{{L}})"
         unknown = regex.compile(rf"((?:{symbols}\p{{M}}*+)++|{words})", regex.V1)
-        return Abilities(self.longest, unknown, self.rewrites_numbers, _SENTENCES_PER_CALL)
+        respellings = _respellings(self.alphabet)
+        return Abilities(
+            self.longest, unknown, self.rewrites_numbers, _SENTENCES_PER_CALL, respellings
+        )
 
     def write(self, writer: ArtifactWriter) -> None:
         writer.meta |= {name: getattr(self, name) for name in _FACTS}
@@ -56,6 +62,14 @@ class Languages:
             for name in _file_names(facts["tokens"])
         ]
         return cls(source=codes[0], target=codes[-1], **facts)
+
+
+def _respellings(alphabet: str) -> dict[int, str]:
+    """The bytes of a character that training never saw would derail the whole sentence."""
+    plain = dict.fromkeys(_INVISIBLE, "") | {"…": "..."}
+    for marks in _LOOK_ALIKES:
+        plain |= dict.fromkeys(marks, next((mark for mark in marks if mark in alphabet), marks[0]))
+    return {ord(typed): known for typed, known in plain.items() if typed not in alphabet}
 
 
 def _file_names(tokens: str) -> list[str]:

@@ -85,7 +85,7 @@ class Translator:
     def translate(self, text: list[str], **settings: Any) -> list[str]: ...
     def translate(self, text: str | list[str], **settings: Any) -> str | list[str]:
         """The best translation of a text of any length, or of each in a list."""
-        ranked = self.nbest([text] if isinstance(text, str) else text, 1, **settings)
+        ranked = self.nbest([text] if isinstance(text, str) else list(text), 1, **settings)
         return ranked[0][0] if isinstance(text, str) else [best for best, *_ in ranked]
 
     def nbest(self, texts: Sequence[str], top: int, **settings: Any) -> list[list[str]]:
@@ -93,6 +93,9 @@ class Translator:
 
         Texts are split into sentences. Layout, addresses, numbers and unknown symbols are kept.
         """
+        _require_list(texts)
+        if top < 1:
+            raise InputError(f"top must be at least 1, not {top}")
         search = SearchSettings.parse(settings)
         search = search.replace(beam=max(search.beam, top))
 
@@ -233,6 +236,7 @@ class Translator:
         return list(texts.values())
 
     def _encoded(self, sentences: Sequence[str], side: Literal["source", "target"]) -> Sequences:
+        _require_list(sentences)
         encoded = Sequences.from_lists(getattr(self.languages, side).encode(sentences))
         if len(long := np.flatnonzero(encoded.lengths > MAX_TOKENS)):
             raise InputError(
@@ -251,6 +255,11 @@ class Translator:
 
     def _tensor(self, side: Sequences, rows: np.ndarray) -> Tensor:
         return torch.from_numpy(side.padded(rows)).to(self.device)
+
+
+def _require_list(texts: Sequence[str]) -> None:
+    if isinstance(texts, str) or not all(isinstance(text, str) for text in texts):
+        raise InputError("expected a list of strings, even for one sentence")
 
 
 def _result_of(coroutine: Coroutine[Any, Any, T]) -> T:

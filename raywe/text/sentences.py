@@ -2,12 +2,12 @@
 
 import re
 from collections import Counter
-from collections.abc import Awaitable, Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 
 import regex
 
-from raywe.text.layout import Layout, Piece, alternate, fill_all, fragments_of
+from raywe.text.layout import Layout, Piece, alternate
 from raywe.text.verbatim import VERBATIM, match_case
 
 Decoder = Callable[[list[str]], Awaitable[list[list[str]]]]
@@ -16,16 +16,24 @@ Decoder = Callable[[list[str]], Awaitable[list[list[str]]]]
 SENTENCES_PER_CALL = 16
 """A long text goes in turns, so that short requests pass it, and a dropped one stops early."""
 
+_ABBREVIATION = r"""(?: \p{L} | \p{Lu} [^\P{Ll}aeiouy]{1,2}  # As in J. and Mrs.
+    | Prof|Gen|Rev|Sen|Col|Capt|Mme|Mlle|Sra | vs|cf|vgl )"""
+# These can end a sentence, so a capital after them starts a new one.
+_LAST_WORD_OR_NOT = r"""(?i: etc|inc|ltd|approx|incl|bzw|usw|art|fig|vol|abs
+    | jan|feb|apr|aug|sept?|oct|nov|dec )"""
 _BREAK = regex.compile(
-    r"""(
+    rf"""(
         [\t\n\v\f\r\x1c-\x1e\x85\u2028\u2029] \s*+
-      | (?<= [.!?…] ["'”’»)]? ) (?<! \b \p{Lu} \p{Ll}{0,2} \. )  # But not after Dr. or J.
-        \s++ (?= ["'“‘«(¿¡]? [\p{Lu}\p{Lo}] )
+      | (?<= [.!?…] ["'”’»)]? ) (?<! (?<![\w'’/]) {_ABBREVIATION} \. )
+        \s++ (?= ["'“‘«(¿¡]? [\p{{Lu}}\p{{Lo}}] )
+      | (?<= \p{{L}}{{3}} \. | [!?] ) (?<! \b (?: {_ABBREVIATION} | {_LAST_WORD_OR_NOT} ) \. )
+        \s++ (?= \w )  # A model that is given two sentences tends to drop one.
       | (?<= [。！？] ) \s*+
+      | [-–—*] (?<= (?: ^ | \n ) [ \t]* . ) [ ]++  # An item of a list.
     )""",
     regex.VERBOSE,
 )
-_NUMBER = re.compile(r"(\d+(?:[.,:/-]\d+)*)")
+_NUMBER = regex.compile(r"(\p{Sc}?\d+(?:[.,:/-]\d+)*[%\p{Sc}]?)")
 _DIGITS = re.compile(r"\d+")
 
 
@@ -34,12 +42,14 @@ class Abilities:
     """What a model can be given."""
 
     longest: int = 400
-    """Characters in a sentence. A longer one is divided between words."""
+    """Characters in a sentence. A longer one is divided after a comma, or between words."""
     unknown: regex.Pattern[str] | None = None
     """Finds, in one group, symbols that the model has never seen. They are kept."""
     rewrites_numbers: bool = False
     """Numbers are the model's subject, and not something to carry over."""
     per_call: int = SENTENCES_PER_CALL
+    respellings: Mapping[int, str] = field(default_factory=dict)
+    """For `str.translate`: what the model knows in place of a character that it does not."""
 
 
 async def translate_by_sentence(
@@ -47,27 +57,41 @@ async def translate_by_sentence(
 ) -> list[list[str]]:
     """Each text's translations, best first, with its layout, URLs, emoji and numbers intact."""
     model = model or Abilities()
-    layouts = [Layout(_split(text, model)) for text in texts]
-    sentences = fragments_of(layouts)
-    found = await _decode_all(decode, sentences, model)
+    split = [list(_split(text, model)) for text in texts]
+    found = await _decode_all(decode, split, model)
     # Where the model loses a number, it gets another try at just the words between the numbers.
-    retries = {s: Layout(_split_at([_NUMBER], s, model)) for s in found if not found[s]}
-    parts = fragments_of(retries.values())
-    found_parts = await _decode_all(decode, parts, model)
-    mended = fill_all(retries.values(), (found_parts[part] or [part] for part in parts))
-    found.update(zip(retries, mended, strict=True))
-    return fill_all(layouts, (found[sentence] for sentence in sentences))
+    retries = {s: list(_split_at([_NUMBER], s, model)) for s in found if not found[s]}
+    parts = await _decode_all(decode, retries.values(), model)
+    found |= {sentence: _join(pieces, parts) for sentence, pieces in retries.items()}
+    return [_join(pieces, found) for pieces in split]
+
+
+def _join(pieces: list[Piece], found: dict[str, list[str]]) -> list[str]:
+    """A model closes even half a sentence with a full stop, which is taken off again here."""
+    translations, goes_on = [], False
+    for text, role in reversed(pieces):
+        if role == "open":
+            ranked = found[text] or [text]
+            mark = text[-1] if text[-1] in ",;:" else ""
+            if goes_on and (mark or text[-1].isalnum()):
+                ranked = [re.sub(r"(?<=.)\.$", mark, one) for one in ranked]
+            translations.append(ranked)
+        if text.strip(" "):
+            goes_on = not text.lstrip(" ")[0].isspace()
+    return Layout(pieces).fill(translations[::-1])
 
 
 async def _decode_all(
-    decode: Decoder, sentences: list[str], model: Abilities
+    decode: Decoder, texts: Iterable[list[Piece]], model: Abilities
 ) -> dict[str, list[str]]:
     """Each sentence's translations that are not empty and have its digits."""
-    distinct = sorted(set(sentences), key=lambda sentence: (len(sentence), sentence))
+    sentences = {text for pieces in texts for text, role in pieces if role == "open"}
+    distinct = sorted(sentences, key=lambda sentence: (len(sentence), sentence))
     found = {}
     for start in range(0, len(distinct), model.per_call):
         chunk = distinct[start : start + model.per_call]
-        results = await decode([text.capitalize() if text.isupper() else text for text in chunk])
+        plain = (text.translate(model.respellings) for text in chunk)
+        results = await decode([text.capitalize() if text.isupper() else text for text in plain])
         for sentence, ranked in zip(chunk, results, strict=True):
             digits = Counter([] if model.rewrites_numbers else _DIGITS.findall(sentence))
             found[sentence] = [
@@ -83,14 +107,14 @@ def _split(text: str, model: Abilities) -> Iterator[Piece]:
     return _split_at(kept, text, model)
 
 
-def _split_at(
-    kept: list[re.Pattern[str] | regex.Pattern[str]], text: str, model: Abilities
-) -> Iterator[Piece]:
+def _split_at(kept: list[regex.Pattern[str]], text: str, model: Abilities) -> Iterator[Piece]:
     if kept:
         for is_kept, part in alternate(kept[0].split(text)):
             yield from [Piece(part, "fixed")] if is_kept else _split_at(kept[1:], part, model)
         return
-    whole_words = rf"(?s)(\S.{{0,{model.longest - 2}}}\S(?!\S)|\S{{1,{model.longest}}})"
+    most = model.longest
+    clause = rf"(?=.{{{most + 1}}})\S.{{{most // 3},{most - 2}}}[,;:](?!\S)"
+    whole_words = rf"(?s)({clause}|\S.{{0,{most - 2}}}\S(?!\S)|\S{{1,{most}}})"
     is_content = str.isalnum if model.rewrites_numbers else str.isalpha
     for stretch in filter(None, re.split(whole_words, text)):
         yield Piece(stretch, "open" if any(map(is_content, stretch)) else "fixed")

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -20,6 +21,22 @@ def test_layout_addresses_and_unknown_symbols_pass_through(model):
     text = " old dog 🙂 red ∑ cat\n\nhttps://example.org/a 猫 runs\t€ 12"
     expected = " Hund alt 🙂 rot ∑ Katze\n\nhttps://example.org/a 猫 läuft\t€ 12"
     assert model.translate([text, "", "  "]) == [expected, "", "  "]
+
+
+def test_unknown_marks_are_kept_and_invisible_ones_change_nothing(model):
+    assert model.translate("[old dog] *cat* \ud83d") == "[Hund alt] *Katze* \ud83d"
+    assert model.translate("\ufeffold d\xadog\u200b") == "Hund alt"
+
+
+def test_a_new_kind_of_quote_becomes_the_known_kind(model):
+    respellings = replace(model.languages, alphabet='ab’"“').abilities.respellings
+    assert "a'b “a” b…".translate(respellings) == 'a’b “a" b...'
+
+
+def test_a_bare_string_is_not_taken_for_a_list_of_letters(model):
+    for call in (model.search, lambda text: model.nbest(text, 2), model.sentence_vectors):
+        with pytest.raises(InputError, match="list of strings"):
+            call("old dog")
 
 
 def test_long_input_is_not_cut_off(model):

@@ -23,6 +23,11 @@ def run(text, model):
         (" Ready. Two!\r\n\n\tThree ", " [Ready.] [Two!]\r\n\n\t[Three] "),
         ("Dr. J. Smith left. He ran.", "[Dr. J. Smith left.] [He ran.]"),
         ("See http://a.b/c. Now 🙂 go", "[See] http://a.b/c. [Now] 🙂 [go]"),
+        ("A man met Tom. It's Al's. Go", "[A man met Tom.] [It's Al's.] [Go]"),
+        ("Prof. Li and Mrs. Ng of the U.S. Army", "[Prof. Li and Mrs. Ng of the U.S. Army]"),
+        ("a dog. a cat! 3 men. 4 go", "[a dog.] [a cat!] [3 men.] [4 go]"),
+        ("No. 5, Art. 3, tea etc. and e.g. this", "[No. 5, Art. 3, tea etc. and e.g. this]"),
+        ("- one - two\n  * three", "- [one - two]\n  * [three]"),
         ("猫。犬。", "[猫。][犬。]"),
         ("--- 12 ---", "--- 12 ---"),
     ],
@@ -36,6 +41,18 @@ def test_numbers_survive_a_model_that_garbles_them():
         return ["<" + re.sub(r"\d", "9", sentence) + ">"]
 
     assert run("Pay 12.50 now. Take 9 more.", garble) == ["<Pay> 12.50 <now.> <Take 9 more.>"]
+
+
+def test_half_a_sentence_gets_no_full_stop():
+    text = "a dog 🐕 runs 🙂.\na cat \nends. Two"
+    assert run(text, lambda s: [s.rstrip(".") + "."]) == ["a dog 🐕 runs 🙂.\na cat. \nends. Two."]
+
+
+def test_a_long_sentence_is_divided_after_a_comma():
+    first, second = "word " * 50 + "end,", "word " * 50 + "end."
+    (text,) = run(f"{first} {second}", lambda sentence: [f"[{sentence[:-1]}]."])
+    assert text == f"[{first[:-1]}], [{second[:-1]}]."
+    assert run(f"{first} so", lambda sentence: [f"[{sentence}]"]) == [f"[{first} so]"]
 
 
 def test_a_runner_up_with_the_right_number_wins():
