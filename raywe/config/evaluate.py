@@ -6,12 +6,13 @@ from pydantic import Field
 
 from raywe.config.align import Retrieval
 from raywe.config.base import Encoding, Job, Location, Locations
+from raywe.config.lm import GuideSettings
 from raywe.config.similar import AnalogyRule
 
-Task = Literal["analogy", "similarity", "bli", "retrieval", "bleu"]
+Task = Literal["analogy", "similarity", "bli", "retrieval", "bleu", "perplexity"]
 
 
-class EvaluateJob(Job):
+class EvaluateJob(GuideSettings, Job):
     task: Task
     """What to measure."""
     model: Location
@@ -32,6 +33,8 @@ class EvaluateJob(Job):
     """analogy: use only this many of the most frequent words."""
     columns: str | None = Field(None, pattern=r"^[^,]+,[^,]+$")
     """retrieval, bleu: the source and target columns, by name or number, as in en,fr."""
+    column: str | None = None
+    """perplexity: the text column of a table. Otherwise text, or the only one."""
     split: str | None = None
     """retrieval, bleu: the rows to use, by Parquet column `split`; test if it has one, or `all`."""
     queries: int = Field(2000, ge=1)

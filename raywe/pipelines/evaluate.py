@@ -14,6 +14,7 @@ from raywe.evaluation.score import Score
 from raywe.evaluation.similarity import read_ratings, score_similarity
 from raywe.pipelines.load import expect_spaces, load
 from raywe.storage.files import absolute, expand
+from raywe.text.corpus_files import read_sentences
 from raywe.text.dictionary import read_dictionary
 from raywe.text.parallel import ParallelText
 from raywe.vectors.vectors import Vectors
@@ -48,7 +49,7 @@ def _load_model(job: EvaluateJob) -> Any:
 
 
 def _analogy(job: EvaluateJob, model: Any) -> Score:
-    vectors = _expect(job, model, Vectors, "word vectors")
+    vectors = _expect(job, getattr(model, "vectors", model), Vectors, "word vectors")
     questions = [one for file in _files(job) for one in read_questions(file, job.encoding)]
     return score_analogies(vectors, questions, job.rule, job.words, ", ".join(job.files))
 
@@ -81,12 +82,22 @@ def _bleu(job: EvaluateJob, model: Any) -> Score:
     return score_bleu(translator, text.read(), job.lowercase, job.bleu_tokenizer, text.name)
 
 
+def _perplexity(job: EvaluateJob, model: Any) -> Score:
+    from raywe.evaluation.perplexity import score_perplexity
+    from raywe.lm.model import LanguageModel
+
+    lm = _expect(job, model, LanguageModel, "a language model")
+    text = read_sentences(_files(job), job.encoding, job.column)
+    return score_perplexity(lm, text, ", ".join(job.files))
+
+
 _TASKS: dict[str, Callable[[EvaluateJob, Any], Score]] = {
     "analogy": _analogy,
     "similarity": _similarity,
     "bli": _bli,
     "retrieval": _retrieval,
     "bleu": _bleu,
+    "perplexity": _perplexity,
 }
 
 

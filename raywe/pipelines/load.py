@@ -14,6 +14,7 @@ _MODELS = {
     "vectors": "raywe.vectors.vectors:Vectors",
     "alignment": "raywe.alignment.alignment:Alignment",
     "seq2seq": "raywe.seq2seq.translator:Translator",
+    "lm": "raywe.lm.model:LanguageModel",
 }
 
 
@@ -31,12 +32,19 @@ def load(location: str | os.PathLike[str], encoding: str = "utf-8") -> Any:
     return _read(artifact)
 
 
+def load_artifact(location: str | os.PathLike[str], kind: str) -> Any:
+    """The model in an artifact, which must be of this kind."""
+    return _read(Artifact(location, kind))
+
+
 def load_vectors(
     location: str | os.PathLike[str], encoding: str = "utf-8", limit: int | None = None
 ) -> Vectors:
     """The vectors in an artifact or a vector file; with `limit`, only the first words."""
     location = os.fspath(location)
     if is_folder(location):
+        if (artifact := Artifact(location)).manifest.kind == "lm":
+            return _read(artifact).vectors.head(limit)
         return _read(Artifact(location, "vectors")).head(limit)
     from raywe.vectors.files import read_vectors
 
@@ -55,7 +63,8 @@ def _read(artifact: Artifact) -> Any:
 
 
 def expect_spaces(location: str, model: Any) -> tuple[Vectors, Vectors]:
-    """An alignment's source and target vectors; plain vectors are both."""
+    """An alignment's source and target vectors; plain vectors are both, as are embeddings."""
+    model = getattr(model, "vectors", model)
     source, target = getattr(model, "source", model), getattr(model, "target", model)
     if not (isinstance(source, Vectors) and isinstance(target, Vectors)):
         raise InputError(f"{location}: is neither word vectors nor an alignment")

@@ -16,6 +16,7 @@ KINDS = {
     "embed": "EmbedJob",
     "align": "AlignJob",
     "seq2seq": "Seq2SeqJob",
+    "lm": "LmJob",
 }
 """Each is run by `run_<kind>` in the pipeline of its name, which also knows its job class."""
 

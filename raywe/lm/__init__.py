@@ -1,0 +1,1 @@
+"""Language models: two networks, an interpolated trigram, and their mixture."""
