@@ -4,14 +4,13 @@ import codecs
 import lzma
 import os
 import posixpath
-import shutil
-import uuid
+import re
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import chain
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
 import fsspec
 import pyarrow as pa
@@ -20,8 +19,15 @@ from fsspec.implementations.local import LocalFileSystem
 from fsspec.utils import infer_compression
 
 from raywe.errors import InputError
+from raywe.storage.drafts import draft_of
 
 CHUNK_BYTES = 1 << 22
+BOM = "\ufeff"
+DATA_FOLDER = r"^data-[0-9a-f]{16}$"
+"""Where an artifact keeps its files."""
+
+_SYSTEM_FILES = ("Thumbs.db", "desktop.ini")
+_DOCUMENTS = (".xlsx", ".xls", ".ods", ".numbers", ".docx", ".odt", ".rtf", ".pdf")
 
 # Arrow's zstd needs no further package.
 fsspec.compression.register_compression(
@@ -55,7 +61,7 @@ def absolute(location: str) -> str:
 def expand(locations: Iterable[str]) -> list[str]:
     """The files that files, folders and globs name, sorted within each and made absolute.
 
-    Folders are read to any depth, without names that start with `.` or `_` (.DS_Store, _SUCCESS).
+    Folders are read to any depth, without what systems leave there (.DS_Store, _SUCCESS).
     """
     files = []
     for location in locations:
@@ -75,9 +81,13 @@ def expand(locations: Iterable[str]) -> list[str]:
 
 def _files_below(fs: fsspec.AbstractFileSystem, folder: str) -> Iterator[str]:
     for path in sorted(fs.find(folder)):
-        if not any(part[0] in "._" for part in posixpath.relpath(path, folder).split("/")):
+        if not _is_litter(posixpath.relpath(path, folder)):
             is_linked_folder = isinstance(fs, LocalFileSystem) and os.path.isdir(path)
             yield from _files_below(fs, f"{path}/") if is_linked_folder else [path]
+
+
+def _is_litter(path: str) -> bool:
+    return any(part.startswith((".", "_")) or part in _SYSTEM_FILES for part in path.split("/"))
 
 
 def suffix(location: str) -> str:
@@ -93,18 +103,33 @@ def open_bytes(location: str) -> Iterator[BinaryIO]:
     fs, path = locate(location)
     try:
         if infer_compression(path) == "zip":
-            with fs.open(path, "rb") as archive:
-                if (members := len(zipfile.ZipFile(archive).namelist())) != 1:
-                    raise InputError(f"{location}: holds {members} files; unpack it first")
-        with fs.open(path, "rb", compression=infer_compression(path)) as file:
-            yield file
+            with fs.open(path, "rb") as archive, _only_member(location, archive) as file:
+                yield file
+        else:
+            with fs.open(path, "rb", compression=infer_compression(path)) as file:
+                yield file
     except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
         cause = "no such file" if isinstance(error, FileNotFoundError) else error
         raise InputError(f"{location}: {getattr(cause, 'strerror', None) or cause}") from None
 
 
+def _only_member(location: str, file: BinaryIO) -> BinaryIO:
+    """The one file in a zip archive, beside folders and what macOS adds."""
+    try:
+        archive = zipfile.ZipFile(file)
+        names = [name for name in archive.namelist() if not name.endswith("/")]
+        names = [name for name in names if not _is_litter(name)] or names
+        if len(names) == 1:
+            return cast(BinaryIO, archive.open(names[0]))
+    except (RuntimeError, ValueError) as error:  # A password, an unknown method or a bad name.
+        raise InputError(f"{location}: {error}; unpack it first") from None
+    raise InputError(f"{location}: holds {len(names)} files; unpack it first")
+
+
 def read_text(location: str, encoding: str = "utf-8") -> Iterator[str]:
     """A text file in chunks that may end anywhere, without its byte-order mark."""
+    if (ending := suffix(location)) in _DOCUMENTS:
+        raise InputError(f"{location}: {ending} is not plain text; save it as text or CSV")
     with open_bytes(location) as file:
         yield from decode(iter(lambda: file.read(CHUNK_BYTES), b""), encoding, location)
 
@@ -131,14 +156,17 @@ def decode(chunks: Iterable[bytes], encoding: str, origin: str) -> Iterator[str]
 
 
 def whole_lines(texts: Iterable[str]) -> Iterator[list[str]]:
-    """The lines that each chunk completes. Only LF (or CRLF) ends a line."""
+    """The lines that each chunk completes. Only LF (or CRLF) ends a line.
+
+    Files that were joined with `cat` have byte-order marks at the starts of lines; those go too.
+    """
     rest = ""
     for text in texts:
         *lines, rest = (rest + text).split("\n")
         if lines:
-            yield [line.removesuffix("\r") for line in lines]
+            yield [line.removesuffix("\r").removeprefix(BOM) for line in lines]
     if rest:
-        yield [rest.removesuffix("\r")]
+        yield [rest.removesuffix("\r").removeprefix(BOM)]
 
 
 @contextmanager
@@ -148,32 +176,8 @@ def replace_file(location: str) -> Iterator[BinaryIO]:
     if fs.isdir(path):
         raise InputError(f"{location}: is a folder; name a file to write")
     compress = fsspec.compression.compr[infer_compression(path)]
-    with _draft_of(fs, path) as draft, fs.open(draft, "wb") as raw, compress(raw, mode="w") as file:
+    with draft_of(fs, path) as draft, fs.open(draft, "wb") as raw, compress(raw, mode="w") as file:
         yield file
-
-
-@contextmanager
-def _draft_of(fs: fsspec.AbstractFileSystem, path: str) -> Iterator[str]:
-    """A path to write, which takes the place of `path` if the block ends without an error."""
-    local = isinstance(fs, LocalFileSystem)
-    if local and os.path.exists(path) and not os.path.isfile(path):
-        yield path  # A pipe or a device, such as /dev/stdout.
-        return
-    if local:
-        path = os.path.realpath(path)
-        fs.makedirs(os.path.dirname(path), exist_ok=True)
-    folder, name = posixpath.split(path)
-    draft = f"{folder}/.{name}.{uuid.uuid4().hex[:8]}.partial"
-    try:
-        if local and os.path.exists(path):
-            fs.touch(draft)
-            shutil.copymode(path, draft)
-        yield draft
-        flush_to_disk(fs, draft)
-        fs.mv(draft, path)
-    finally:
-        if fs.exists(draft):
-            fs.rm(draft)
 
 
 def remove(location: str) -> None:
@@ -182,13 +186,6 @@ def remove(location: str) -> None:
     fs.invalidate_cache()
     with suppress(FileNotFoundError):
         fs.rm(path, recursive=True)
-
-
-def flush_to_disk(fs: fsspec.AbstractFileSystem, path: str) -> None:
-    """Make a local file survive a power cut. Object stores do so when a file is closed."""
-    if isinstance(fs, LocalFileSystem):
-        with open(path, "rb+") as file:
-            os.fsync(file.fileno())
 
 
 def content_hash(location: str) -> str:
@@ -201,11 +198,17 @@ def content_hash(location: str) -> str:
 
 
 def refuse_overwriting_inputs(out: str, inputs: Iterable[str]) -> None:
-    """Raise if writing `out` would replace one of `inputs`."""
+    """Raise if writing `out` would replace one of `inputs`, or a data file of an input artifact."""
+    data_folder = posixpath.dirname(absolute(out))
+    is_data = re.match(DATA_FOLDER, posixpath.basename(data_folder))
     for location in inputs:
-        if _canonical(location) == _canonical(out):
+        if _are_same(location, out):
             raise InputError(f"{out}: is also an input; choose another --out")
+        if is_data and _are_same(location, posixpath.dirname(data_folder)):
+            raise InputError(f"{out}: is part of the input {location}; choose another --out")
 
 
-def _canonical(location: str) -> str:
-    return os.path.realpath(absolute(location)) if is_local(location) else absolute(location)
+def _are_same(first: str, second: str) -> bool:
+    paths = absolute(first), absolute(second)
+    # The system knows about links, and about names that differ only in case.
+    return paths[0] == paths[1] or (all(map(os.path.exists, paths)) and os.path.samefile(*paths))

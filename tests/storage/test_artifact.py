@@ -79,6 +79,7 @@ def test_another_kind_is_neither_read_nor_replaced(tmp_path):
         ({"version": 2}, "format version 2.*upgrade"),
         ({"data": "../elsewhere"}, "damaged artifact: data"),
         ({"files": {"../../secret": {"size": 1, "xxh3": "0" * 32}}}, "damaged artifact: files"),
+        ({"meta": {"dim": 4}}, "damaged artifact: manifest.json: meta has changed"),
         ({"files": {}}, "values.npy is missing or changed"),
     ],
 )
@@ -98,6 +99,30 @@ def test_damaged_files_are_named(tmp_path, pattern, damage):
     path.write_bytes(damage(path.read_bytes()))
     with pytest.raises(InputError, match=f"damaged artifact: {path.name}"):
         stored(tmp_path)
+
+
+def test_changed_meta_is_not_reused_and_can_be_replaced(tmp_path):
+    with write_artifact(tmp_path, "sample", {}) as writer:
+        writer.meta = {"loss": float("nan"), "sizes": {1: (2, 1e-7)}, "lang": "né"}
+    manifest = tmp_path / "manifest.json"
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()), sort_keys=True))
+    assert is_current(str(tmp_path), {}) and Artifact(tmp_path).meta["lang"] == "né"
+    manifest.write_text(manifest.read_text().replace("[2,", "[3,"))
+    assert not is_current(str(tmp_path), {})
+    save(tmp_path, 2)
+    assert stored(tmp_path) == 2
+
+
+def test_only_listed_files_have_an_address(tmp_path):
+    save(tmp_path, 1)
+    with pytest.raises(InputError, match="damaged artifact"):
+        Artifact(tmp_path).address("../../elsewhere.parquet")
+
+
+def test_an_input_artifact_s_own_file_is_not_overwritten(tmp_path):
+    shutil.copytree(Path(__file__).parent / "format1/vectors", tmp_path / "v")
+    with pytest.raises(InputError, match="is part of the input"):
+        raywe.convert(tmp_path / "v", next(tmp_path.glob("v/*/vectors.vocab.parquet")))
 
 
 def test_a_result_is_current_only_for_the_same_settings_and_content(tmp_path):

@@ -1,5 +1,6 @@
 import gzip
 import os
+import zipfile
 
 import pytest
 from hypothesis import given
@@ -43,6 +44,31 @@ def test_a_cut_archive_is_an_error(tmp_path, ending):
     path.write_bytes(path.read_bytes()[:-40])
     with pytest.raises(InputError, match=f"a.{ending}: "):
         list(files.read_lines(str(path)))
+
+
+def test_a_zip_as_macos_makes_it(tmp_path):
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
+        archive.mkdir("texts")
+        archive.writestr("__MACOSX/texts/._a.txt", b"\0\5")
+        archive.writestr("texts/a.txt", "été")
+    assert list(files.read_lines(str(tmp_path / "a.zip"))) == ["été"]
+
+
+def test_only_abandoned_drafts_of_the_same_file_are_removed(tmp_path):
+    path, others = tmp_path / "a", {".b.0123abcd.partial", ".a.notes.partial"}
+    for name in (".a.0123abcd.partial", *others):
+        (tmp_path / name).touch()
+    with files.replace_file(str(path)) as slow:
+        slow.write(b"slow")
+        with files.replace_file(str(path)) as quick:
+            quick.write(b"quick")
+    assert (path.read_text(), set(os.listdir(tmp_path))) == ("slow", {"a", *others})
+
+
+def test_the_longest_name_can_be_written(tmp_path):
+    with files.replace_file(str(tmp_path / ("é" * 127))) as file:
+        file.write(b"new")
+    assert (tmp_path / ("é" * 127)).read_text() == "new"
 
 
 def test_another_encoding_is_named_by_line(tmp_path):

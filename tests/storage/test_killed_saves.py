@@ -8,7 +8,7 @@ import pytest
 # Runs in a process of its own, which has no threads and so can fork once for each step. A step is
 # any operation that Python audits on the folder, or the return from a write or an fsync.
 SCRIPT = """
-import errno, itertools, os, signal, sys
+import errno, glob, itertools, os, signal, sys
 import numpy as np
 from raywe.storage.artifact import Artifact, write_artifact
 from raywe.storage.files import replace_file
@@ -57,6 +57,7 @@ def save_with_fault(at):
 
 for at in itertools.count():
     save(1)  # Also shows that whatever the last fault left can be written over.
+    assert not glob.glob(f"{folder}/**/*.partial", recursive=True, include_hidden=True)
     if (child := os.fork()) == 0:
         save_with_fault(at)
     finished = os.waitpid(child, 0)[1] == 0
