@@ -1,6 +1,7 @@
 """Word lists as people save them: a few columns, divided by spaces, tabs, commas or semicolons."""
 
 import csv
+import io
 import itertools
 import re
 import unicodedata
@@ -11,6 +12,7 @@ from raywe.errors import InputError
 from raywe.storage import files
 
 _SAMPLE_LINES = 1000
+_CELL_LINES = 20
 _DECIMAL = re.compile(r"[+-]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][+-]?[0-9]{1,2})?")
 _COLUMN_NAME = re.compile(
     r"([a-z]+?)s?(?:[ _-]?(?:word|term|text|lang|language|translation|[12]))?"
@@ -21,13 +23,18 @@ _MEANINGS = {
     for names in re.split(
         r",\s*",
         """source src original headword, target tgt trg translation, word term lang language,
-        en english, fr french, de german, es spanish, it italian, pt portuguese, nl dutch,
-        ru russian, zh chinese, ja japanese, ko korean, ar arabic""",
+        en english anglais englisch inglés, fr french français französisch francés,
+        de german deutsch allemand alemán, es spanish español espagnol spanisch,
+        it italian italiano, pt portuguese português, nl dutch nederlands, ru russian русский,
+        pl polish, sv swedish, nb norwegian, da danish, fi finnish, cs czech, el greek, tr turkish,
+        uk ukrainian, hi hindi, zh chinese 中文, ja japanese 日本語, ko korean 한국어, ar arabic""",
     )
     for name in names.split()
 }
 _DECIMAL_COMMA = re.compile(r"(\s-?[0-9]+),(?=[0-9]+(\s|$))")
 _SEPARATOR_HINT = re.compile(r'"?sep=.?"?[,;\t]*')  # Excel's first line.
+_OPENS_CELL = re.compile(r'(^|[,;\t])"\w[^"\t]*+$')
+_CLOSES_CELL = re.compile(r'[^"\t]*+(?<=[^\s,;])"([,;\t]|$)')
 
 
 class Row(NamedTuple):
@@ -44,7 +51,7 @@ def read_rows(location: str, width: int, encoding: str = "utf-8") -> Iterator[Ro
     every = (line for text in ended for line in text.split("\r"))  # Excel for Mac ends with CR.
     lines = (
         (number, line)
-        for number, line in enumerate(every, 1)
+        for number, line in _whole_rows(every)
         if line.strip() and not _SEPARATOR_HINT.fullmatch(line)
     )
     sample = list(itertools.islice(lines, _SAMPLE_LINES))
@@ -66,6 +73,23 @@ def read_rows(location: str, width: int, encoding: str = "utf-8") -> Iterator[Ro
                 yield row
     except csv.Error as error:
         raise InputError(f"{location}: {error}") from None
+
+
+def _whole_rows(lines: Iterator[str]) -> Iterator[tuple[int, str]]:
+    """Numbered lines. Those that a spreadsheet's cell of several lines spans are joined."""
+    held: list[tuple[int, str]] = []
+    for number, line in enumerate(lines, 1):
+        if held and _CLOSES_CELL.match(line):
+            number, line = held[0][0], "\n".join([*(text for _, text in held), line])
+            held = []
+        elif held and not ('"' in line or "\t" in line or len(held) == _CELL_LINES):
+            held.append((number, line))
+            continue
+        yield from held
+        held = [(number, line)] if '"' in line and _OPENS_CELL.search(line) else []
+        if not held:
+            yield number, line
+    yield from held
 
 
 def _choose_separator(lines: Sequence[str], width: int) -> str | None:
@@ -98,16 +122,19 @@ def _split(line: str, separator: str) -> list[str]:
     if separator == " ":
         fields = [field for field in line.strip(" \t").split(" ") if field]
     elif separator == "\t":
-        fields = [_unquote(field.strip(" ")) for field in line.split("\t")]
+        fields = [unquote(field.strip(" ")) for field in line.split("\t")]
     else:
-        fields = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+        parts = io.StringIO(line, newline="")  # A quoted cell may hold several lines.
+        rows = csv.reader(parts, delimiter=separator, skipinitialspace=True)
+        fields = [field for row in rows for field in row]
     fields = [field.strip() for field in fields]
     while fields and not fields[-1]:
         fields.pop()
     return fields
 
 
-def _unquote(field: str) -> str:
+def unquote(field: str) -> str:
+    """A field between tabs, without the quotes that a spreadsheet has put around it."""
     quoted = len(field) > 1 and field[0] == field[-1] == '"'
     return field[1:-1].replace('""', '"') if quoted else field
 
@@ -122,6 +149,11 @@ def parse_decimal(text: str) -> float | None:
 def names_columns(first: str, second: str) -> bool:
     """Whether these are a header's usual names for a source and a target column."""
     return bool(_meaning(first) and _meaning(second)) and first.lower() != second.lower()
+
+
+def named_columns(names: Sequence[str]) -> list[int]:
+    """The columns that a header's usual names for a source or a target stand over."""
+    return [column for column, name in enumerate(names) if _meaning(name)]
 
 
 def is_backwards(first: str, second: str, languages: Sequence[str | None] = ()) -> bool:
