@@ -1,18 +1,23 @@
 """Settings written as YAML, and `a.b=c` overrides of them."""
 
 import os
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML, ScalarNode, YAMLError
+from ruamel.yaml.constructor import SafeConstructor
 
 from raywe.errors import InputError
 
 
 def read_job_file(path: str | os.PathLike[str]) -> dict[str, Any]:
     """The mapping in a YAML 1.2 file, where `no` is Norwegian and `1e-4` a number."""
-    values = _parse(Path(path).read_bytes(), str(path))
+    try:
+        values = _parse(Path(path).read_bytes(), str(path))
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
     if not isinstance(values, dict):
         raise InputError(f"{path}: expected settings as 'name: value' lines")
     return values
@@ -40,9 +45,28 @@ def set_nested(values: dict[str, Any], dotted_name: str, value: Any) -> None:
     values[key] = value
 
 
+class _Constructor(SafeConstructor):
+    """Leaves names such as 2024-05-01, 2024_05 and 007 as they were typed.
+
+    A setting that takes a number still reads one from such a text.
+    """
+
+    def construct_whole_number(self, node: ScalarNode) -> int | str:
+        is_name = re.fullmatch(r"0[0-9]+|[0-9]+(_[0-9]+)+", node.value)
+        return node.value if is_name else self.construct_yaml_int(node)
+
+
+_Constructor.add_constructor("tag:yaml.org,2002:int", _Constructor.construct_whole_number)
+_Constructor.add_constructor("tag:yaml.org,2002:timestamp", _Constructor.construct_yaml_str)
+
+
 def _parse(content: str | bytes, origin: str) -> Any:
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Constructor = _Constructor
     try:
-        return YAML(typ="safe", pure=True).load(content)
+        return yaml.load(content)
+    except (ValueError, TypeError, RecursionError) as error:  # Such as `{{name}}` or `!!int x`.
+        raise InputError(f"{origin}: not valid YAML: {error}") from None
     except YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         line = f", line {mark.line + 1}" if mark else ""

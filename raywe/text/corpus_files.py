@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from raywe.errors import InputError
 from raywe.storage import files
+from raywe.text.delimited import parse_decimal
 from raywe.text.tables import is_text, open_parquet
 
 log = logging.getLogger(__name__)
@@ -19,6 +20,7 @@ log = logging.getLogger(__name__)
 BATCH_BYTES = 1 << 23
 _ROWS = 4096
 _HEAD_LINES = 20
+_NAME_WORDS = 2
 _MOST_FILES = 1000
 
 
@@ -78,7 +80,7 @@ def _read_plain(location: str, encoding: str) -> Iterator[pa.Array]:
     for text in files.read_text(location, encoding):
         if text.count("\0") > len(text) / 20:
             raise InputError(f"{location}: is full of NUL bytes; for UTF-16, use --encoding")
-        text = rest + text.replace("\r", "\n")
+        text = rest + text.replace("\r", "\n").replace(files.BOM, "")  # Joined files have several.
         # A line longer than a chunk is cut at a space: every word of it is still trained on.
         end = text.rfind("\n") + 1
         if len(text) - end > files.CHUNK_BYTES:
@@ -93,7 +95,7 @@ def _read_plain(location: str, encoding: str) -> Iterator[pa.Array]:
 def _read_parquet(location: str, column: str | None) -> Iterator[pa.Array]:
     with open_parquet(location) as parquet:
         names = [field.name for field in parquet.schema_arrow if is_text(field.type)]
-        chosen = _choose_column(location, names, column)
+        chosen = _choose_column(location, names, column, parquet.schema_arrow.names)
         for batch in parquet.iter_batches(_ROWS, columns=[chosen], use_threads=False):
             batch.validate(full=True)  # Parquet does not check its strings' UTF-8.
             yield batch.column(0)
@@ -104,8 +106,13 @@ def _read_json_lines(location: str, encoding: str, column: str | None) -> Iterat
     head = list(islice(records, _HEAD_LINES))
     if not head:
         return
-    names = {key: 0 for record in head for key, value in record.items() if isinstance(value, str)}
-    chosen, others = _choose_column(location, list(names), column), 0
+    cells = [cell for record in head for cell in record.items()]
+    names = {
+        key: 0
+        for key, value in cells
+        if isinstance(value, str) or (value is None and _is_wanted(key, column))
+    }
+    chosen, others = _choose_column(location, list(names), column, [key for key, _ in cells]), 0
     for record in chain(head, records):
         if isinstance(text := record.get(chosen, 0), str):
             yield text.encode(errors="replace").decode()  # JSON can escape half a character.
@@ -126,6 +133,10 @@ def _read_records(location: str, encoding: str) -> Iterator[dict[str, Any]]:
             cause = "it is no object"
         except json.JSONDecodeError as error:
             cause = error.msg
+        except (ValueError, RecursionError):
+            cause = "a number is too long, or the nesting too deep"
+        if line.lstrip().startswith("["):
+            cause = "it starts an array; write one object on each line"
         raise InputError(f"{location}, line {number}: not valid JSON Lines: {cause}")
 
 
@@ -134,20 +145,25 @@ def _read_table(location: str, encoding: str, column: str | None) -> Iterator[st
         line + "\n" for text in files.read_lines(location, encoding) for line in text.split("\r")
     )
     head = list(islice(lines, _HEAD_LINES))
-    start, delimiter, names = _find_header(location, head, column)
-    position = names.index(_choose_column(location, names, column))
+    if len(head) < _HEAD_LINES and not "".join(head).strip():  # An empty part of a folder.
+        return
     csv.field_size_limit(2**31 - 1)
+    start, delimiter, names = _find_header(location, head, column)
     quoting: Any = csv.QUOTE_NONE if files.suffix(location) == ".tsv" else csv.QUOTE_MINIMAL
-    rows = csv.reader(
-        chain(head[start + 1 :], lines), delimiter=delimiter, quoting=quoting, strict=True
-    )
+    if len(names) == 1 and column is None and len(names[0].split()) > _NAME_WORDS:
+        start -= 1  # One column with no header: this row is a sentence too.
+    below = head[start + 1 :]
+    figures = _numeric_columns(csv.reader(below, delimiter=delimiter, quoting=quoting))
+    texts = [name for n, name in enumerate(names) if n not in figures or _is_wanted(name, column)]
+    position = names.index(_choose_column(location, texts, column))
+    rows = csv.reader(chain(below, lines), delimiter=delimiter, quoting=quoting, strict=True)
     try:
-        for row in rows:
+        for row in (row for row in rows if "".join(row).strip()):
             if len(names) == 1:
                 yield delimiter.join(row)
-            elif any(row[len(names) :]) or (any(row) and len(row) < len(names)):
+            elif any(row[len(names) :]) or len(row) < len(names):
                 raise csv.Error(f"{len(row)} fields under a header of {len(names)}")
-            elif any(row):
+            else:
                 yield row[position]
     except csv.Error as error:
         raise InputError(f"{location}, line {start + 1 + rows.line_num}: {error}") from None
@@ -157,27 +173,53 @@ def _find_header(location: str, head: list[str], column: str | None) -> tuple[in
     """The header's line, delimiter and names. A title may stand above the wanted name."""
     readings = []
     for number, line in enumerate(head):
-        delimiter = max(",;\t", key=line.count)
+        is_tsv = files.suffix(location) == ".tsv" and ("\t" in line or " " in line)
+        delimiter = "\t" if is_tsv else max(",;\t", key=line.count)
         cells = next(csv.reader([line], delimiter=delimiter), [])
         if any(names := [cell.strip() for cell in cells]):
             readings.append((number, delimiter, names))
     if not readings:
         raise InputError(f"{location}: has no header row")
-    wanted = (column or "text").casefold()
-    return next((r for r in readings if wanted in map(str.casefold, r[2])), readings[0])
+    for number, delimiter, names in readings:
+        # A row with a number in it is data, even if its text is the word "text".
+        is_data = number != readings[0][0] and any(map(str.isdecimal, names))
+        if any(_is_wanted(name, column) for name in names) and not is_data:
+            return number, delimiter, names
+    return readings[0]
 
 
-def _choose_column(location: str, names: list[str], column: str | None) -> str:
-    wanted = column or "text"
-    matches = [name for name in names if name.casefold() == wanted.casefold()]
-    if matches:
-        return wanted if wanted in matches else matches[0]
-    if column is None and len(names) == 1:
+def _numeric_columns(rows: Iterable[list[str]]) -> set[int]:
+    """Columns of ids or scores, which are no candidates for the text."""
+    cells = [
+        (n, parse_decimal(cell.strip()))
+        for row in rows
+        for n, cell in enumerate(row)
+        if cell.strip()
+    ]
+    return {n for n, _ in cells} - {n for n, number in cells if number is None}
+
+
+def _is_wanted(name: str, column: str | None) -> bool:
+    return name.casefold() == (column or "text").casefold()
+
+
+def _choose_column(
+    location: str, names: list[str], column: str | None, every: Iterable[str] = ()
+) -> str:
+    """One of the text columns `names`, which are among `every` column."""
+    if matches := [name for name in names if _is_wanted(name, column)]:
+        return (column or "text") if (column or "text") in matches else matches[0]
+    other = next((name for name in every if _is_wanted(name, column)), None)
+    if column is None and len(names) == 1 and other is None:
         return names[0]
-    if not names:
-        raise InputError(f"{location}: has no column of text")
-    cause = f"has no text column {column!r}" if column else "has several text columns"
-    raise InputError(f"{location}: {cause}; choose with --column from: {', '.join(names)}")
+    if other is not None:
+        cause = f"its column {other!r} does not hold strings"
+    elif not names:
+        cause = "has no column of text"
+    else:
+        cause = f"has no text column {column!r}" if column else "has several text columns"
+    choice = f"; choose with --column from: {', '.join(names)}" if names else ""
+    raise InputError(f"{location}: {cause}{choice}")
 
 
 def _in_arrays(texts: Iterator[str | None]) -> Iterator[pa.Array]:

@@ -11,6 +11,7 @@ from raywe.text.delimited import (
     is_backwards,
     is_sentence,
     name_places,
+    named_columns,
     names_columns,
     parse_decimal,
     read_rows,
@@ -20,7 +21,7 @@ log = logging.getLogger(__name__)
 
 MAX_LINES = 10_000_000
 
-_BETWEEN_TRANSLATIONS = re.compile(r"[;|]|(?<!\d),|,(?!\d)")
+_BETWEEN_TRANSLATIONS = re.compile(r"[;|\n]|(?<!\d),|,(?!\d)")
 
 
 def read_dictionary(
@@ -36,6 +37,8 @@ def read_dictionary(
         if len(rows) == MAX_LINES:
             raise InputError(f"{location}: has more than the limit of {MAX_LINES:,} lines")
         rows.append(row)
+    if (columns := _entry_columns(rows)) is not None:
+        rows = [row._replace(fields=row.fields[columns] or [""]) for row in rows]
     start, has_header = _first_entry(rows)
     if start:
         lines = name_places([row.line for row in rows[:start]])
@@ -48,6 +51,19 @@ def read_dictionary(
         if is_backwards(first, second, languages):
             return [(source, target) for target, source in pairs]
     return pairs
+
+
+def _entry_columns(rows: list[Row]) -> slice | None:
+    """Where the entries stand, if not at the start: as a header says, or after row numbers."""
+    wide = [row for row in rows[:10] if len(row.fields) > 2 and row.separator != " "]
+    for row in wide[:1]:
+        if len(named := named_columns(row.fields)) == 2 and named != [0, 1]:
+            return slice(named[0], named[1] + 1, named[1] - named[0])
+    numbered = [row.fields for row in rows[:100] if row.fields[0].isdecimal()]
+    has_ids = len(numbered) > max(1, len(rows[:100]) / 2)
+    if has_ids and any(len(cells) > 2 and parse_decimal(cells[2]) is None for cells in numbered):
+        return slice(1, None)
+    return None
 
 
 def _first_entry(rows: list[Row]) -> tuple[int, bool]:
@@ -92,7 +108,7 @@ def _pairs(location: str, rows: list[Row], has_header: bool) -> Iterator[tuple[s
         for cell in [cells[0], *(further if ragged else [])]:
             parts = [part.strip() for part in _BETWEEN_TRANSLATIONS.split(cell)]
             for target in [part for part in parts if part] or [cell]:
-                yield source, target
+                yield source.replace("\n", " "), target
     if incomplete:
         log.warning("%s, %s: one field, so no pair; skipped", location, name_places(incomplete))
     if unread:

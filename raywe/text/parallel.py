@@ -125,7 +125,8 @@ class ParallelText:
         chosen = None
         for number, line in enumerate(files.read_lines(location, self.encoding), 1):
             fields = line.split("\t")
-            if not line.strip():
+            is_title = chosen is None and len(fields) > 1 and sum(map(bool, fields)) == 1
+            if not line.strip() or is_title:
                 yield number, "", ""
                 continue
             if chosen is None:

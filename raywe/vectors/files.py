@@ -88,7 +88,8 @@ def _check_readable(location: str, words: list[str], matrix: np.ndarray) -> None
     if files.suffix(location) == ".txt":
         first = words[0].encode()
         signatures = (codecs.BOM_UTF8, parquet.MAGIC + b"\x15", b"PK\x03\x04", b"BZh")
-        if first.startswith(signatures) or (matrix.shape[1] == 1 and first.isdigit()):
+        is_number = text.lacks_words([word.encode() for word in words[:2]])
+        if first.startswith(signatures) or is_number or (matrix.shape[1] == 1 and first.isdigit()):
             raise InputError(
                 f"{location}: without a header, the first word {words[0]!r} would be misread; "
                 "write .vec"

@@ -181,6 +181,10 @@ def test_phrases_agree_with_gensim(prepare, tmp_path):
         ("a.jsonl", b'{"title": "a", "body": "b"}', "--column from: title, body"),
         ("a.tsv", b'id\ttext\n1\t"a\nb"\n', "line 3: 1 fields under a header of 2"),
         ("a.txt", "a b c".encode("utf-16-le"), "NUL bytes.*--encoding"),
+        ("a.jsonl", b'{"id": "x", "text": ["a", "b"]}', "column 'text' does not hold strings"),
+        ("a.json", b'[\n{"text": "a b"}]', "line 1: .*starts an array"),
+        ("a.jsonl", b'{"text": ' + b"[" * 2000, "line 1: .*too deep"),
+        ("a.xlsx", b"PK", "save it as text or CSV"),
         ("a.tar.gz", b"", "unpack it"),
         ("a.csv", b"id,text\n1,a, b\n", "line 2: 3 fields under a header of 2"),
     ],
@@ -222,6 +226,26 @@ def test_cr_line_ends_odd_names_and_linked_folders(prepare, tmp_path):
     (tmp_path / "in" / os.fsdecode(b"caf\xe9.csv")).write_bytes(b"id,text,n\r1,a b,2\r2,c,3")
     (tmp_path / "far/more.txt").write_bytes(b"d\re f")
     assert sentences_of(prepare(tmp_path / "in")) == [["a", "b"], ["c"], ["d"], ["e", "f"]]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.txt", "\ufeffa b c\n\ufefftext\n"),
+        ("a.csv", "a b c\ntext.\n"),
+        ("a.csv", "id,sentence,stars\n1,a b c,4.5\n   \n2,text,3\n"),
+        ("a.csv", "id,text\n1,a b c" + " " * 200_000 + "\n2,text\n"),
+        ("a.jsonl", '{"id": "x", "text": null}\n' * 30 + '{"text": "a b c"}\n{"text": "text"}'),
+    ],
+    ids=lambda value: repr(value[:20]),
+)
+def test_no_row_is_lost_and_no_other_column_read(prepare, tmp_path, name, content):
+    (tmp_path / "in").mkdir()
+    (tmp_path / "in" / name).write_text(content)
+    (tmp_path / "in/empty-part.csv").touch()
+    (tmp_path / "in/Thumbs.db").write_bytes(b"\xd0\xcf")
+    rule = "whitespace" if name == "a.txt" else "words"
+    assert sentences_of(prepare(tmp_path / "in", tokenizer=rule)) == [["a", "b", "c"], ["text"]]
 
 
 def test_skipped_records_and_further_archive_members_are_told(prepare, tmp_path, caplog):

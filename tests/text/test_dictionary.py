@@ -42,6 +42,12 @@ def test_separators_titles_and_headers(tmp_path, caplog, separator, top):
         "bank\trive, banque\nhill\tcolline",
         "bank,rive,banque\nhill,colline,",
         'bank,"rive; banque"\nhill,colline',
+        'bank,"rive\nbanque"\r\nhill,colline',
+        'bank\t"rive\nbanque"\nhill\tcolline',
+        ",source,target\n0,bank,rive\n1,bank,banque\n2,hill,colline",
+        "1;bank;rive\n2;bank;banque\n3;hill;colline",
+        "Anglais;Nature;Français\nbank;n.f.;rive, banque\nhill;;colline",
+        "\ufeffbank rive\nbank banque\n\ufeffhill colline",
         "bank rive 0.9\nbank banque 0,4\nhill colline 1",
         "source\ttarget\tscore\tkind\nbank\trive|banque\t0.9\tnoun\nhill\tcolline\t0.2",
     ],
@@ -54,6 +60,11 @@ def test_entries_that_look_like_syntax(tmp_path):
     pairs = [("source", "source"), (",", ","), ('"', '"'), ("#", "#"), ("1.5", "1,5")]
     assert read(tmp_path, "\n".join(map(" ".join, pairs))) == pairs
     assert read(tmp_path, "ice cream;glace\ncafé;café", "cp1252")[0] == ("ice cream", "glace")
+
+
+def test_a_stray_quote_joins_no_lines(tmp_path):
+    pairs = [("quote", '"cite'), ("hill", "colline"), ("inch", 'pouce"')]
+    assert read(tmp_path, "\n".join(map("\t".join, pairs))) == pairs
 
 
 def test_mac_line_ends_short_titles_and_turned_columns(tmp_path):

@@ -109,3 +109,10 @@ def test_shared_cases(shared, caplog):
         text = ParallelText([str(shared / "cases" / file) for file in case.get("files", [name])])
         assert list(text) == list(map(tuple, case["expect"]["pairs"]))
         assert ", ".join(map(str, case["expect"].get("skipped_lines", []))) in caplog.text
+
+
+def test_a_header_below_a_title_is_still_a_header(tmp_path):
+    (tmp_path / "p.tsv").write_text("My pairs\t\n\t\nfr\ten\nOui.\tYes.\n")
+    assert list(ParallelText([str(tmp_path / "p.tsv")], languages=("en", "fr"))) == [
+        ("Yes.", "Oui.")
+    ]

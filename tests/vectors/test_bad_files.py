@@ -33,6 +33,7 @@ ROW = struct.pack("<2f", 1, 2)
         ("v.vec", b"1 2\ncaf\xe9 1 2\n", "line 2: not valid UTF-8.*--encoding"),
         ("v.vec", "1 2\na 1 2\n".encode("utf-16"), "line 1: .*--encoding"),
         ("v.vec", b"2 2\ra 1 2\rb 1 2\r", "line 1: holds a lone CR"),
+        ("v.tsv", b"0.5\t1.5\t2\n-0.25\t1\t2\n", "line 1: the rows start with values"),
         ("v.txt", b"this is some prose\n", "line 1: not word vectors"),
         ("v.vec", b"1000000000000 300\na" + b" 1" * 300 + b"\n", "need about 1,350,000.0 GB"),
         ("v.bin", b"1000000000000 2\na " + ROW, "rows of 2 values need"),
@@ -72,6 +73,20 @@ def test_doubtful_files_load_with_a_warning(tmp_path, caplog, content, words, me
     assert (vectors.words, vectors.matrix.tolist()) == (words, [[1, 2], [3, 4]])
     assert message in caplog.text
     assert len(caplog.records) == 1
+
+
+@pytest.mark.parametrize("corner", ["word", ""])
+def test_the_column_numbers_of_pandas_are_no_vector(tmp_path, corner):
+    (tmp_path / "v.tsv").write_text(f"{corner}\t0\t1\t2\na\t0.5\t1\t2\n")
+    assert raywe.load(tmp_path / "v.tsv").words == ["a"]
+
+
+def test_words_that_would_pass_for_values_need_a_header(tmp_path):
+    vectors = Vectors(["0.5", "1.5"], np.ones((2, 3), np.float32))
+    with pytest.raises(InputError, match=r"write \.vec"):
+        vectors.save(tmp_path / "v.txt")
+    vectors.save(tmp_path / "v.vec")
+    assert raywe.load(tmp_path / "v.vec").words == vectors.words
 
 
 def test_line_numbers_hold_in_later_blocks(tmp_path):

@@ -8,11 +8,9 @@ import codecs
 import itertools
 import logging
 import re
-from collections import Counter, deque
-from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing
-from typing import BinaryIO, NamedTuple, TypeVar
+from collections import Counter
+from collections.abc import Iterator
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -22,6 +20,7 @@ from raywe.errors import InputError
 from raywe.hardware import usable_cores
 from raywe.storage import files
 from raywe.text.delimited import name_places
+from raywe.threads import map_ahead
 from raywe.vectors.formats.records import (
     BLOCK_BYTES,
     MAX_DIM,
@@ -32,10 +31,10 @@ from raywe.vectors.formats.records import (
 )
 
 log = logging.getLogger(__name__)
-T = TypeVar("T")
-R = TypeVar("R")
 
 MAX_LINE_BYTES = 64 * MAX_DIM
+_MOST_THREADS = 8
+_FIRST_ROWS = 20
 _NUMBER = re.compile(
     rb"[+-]?(([0-9]+([.,][0-9]*)?|[.,][0-9]+)(e[+-]?[0-9]+)?|nan|inf|infinity)", re.IGNORECASE
 )
@@ -67,13 +66,13 @@ def read_text(
     def parse(block: _Block) -> tuple[_Block, _Rows]:
         return block, _parse_plain(block, records.dim) or _parse_any(location, block, records.dim)
 
-    with closing(_in_threads(parse, itertools.chain([first], blocks))) as parsed:
-        for last, rows in parsed:  # noqa: B007
-            words = decode_words(location, rows.words, rows.lines, "line", "utf-8")
-            kept = records.add(words, rows.matrix, rows.lines)
-            spaced += [rows.lines[row] for row in kept if " " in words[row]]
-            if records.is_full:
-                break
+    threads = min(usable_cores(), _MOST_THREADS)
+    for last, rows in map_ahead(parse, itertools.chain([first], blocks), threads):  # noqa: B007
+        words = decode_words(location, rows.words, rows.lines, "line", "utf-8")
+        kept = records.add(words, rows.matrix, rows.lines)
+        spaced += [rows.lines[row] for row in kept if " " in words[row] or "\t" in words[row]]
+        if records.is_full:
+            break
     unended = last.data.rpartition(b"\n")[2]
     # The last value may have lost digits, which only the header can tell.
     if header and records.rows_read < header.rows and unended.strip() and not records.is_full:
@@ -130,12 +129,20 @@ def _take_header(location: str, block: _Block) -> tuple[Header | None, _Block]:
     if b"\r" in line.rstrip():
         raise InputError(f"{location}, line {number}: holds a lone CR; end lines with LF or CRLF")
     header = parse_header(line)
-    return header, _Block(number + 1, rest) if header else _Block(number, data)
+    return header, _Block(number + 1, rest) if header or _numbers_columns(line) else _Block(
+        number, data
+    )
+
+
+def _numbers_columns(line: bytes) -> bool:
+    """Whether this is the header 0, 1, 2, ... that pandas puts above a matrix in a TSV file."""
+    names = line.rstrip().split(b"\t")[1:]
+    return len(names) > 2 and names == [b"%d" % n for n in range(len(names))]
 
 
 def _dimension(location: str, header: Header | None, block: _Block) -> int:
     """The header's dimension, unless most of the first rows exceed it; or else theirs."""
-    lines = block.data.split(b"\n", 20)[:20]
+    lines = block.data.split(b"\n", _FIRST_ROWS)[:_FIRST_ROWS]
     widths = Counter(count_values(line) for line in lines if line.strip())
     usual = max(widths, key=lambda width: (widths[width], width), default=0)
     if header and usual > header.dim and widths[usual] > widths[header.dim]:
@@ -148,7 +155,17 @@ def _dimension(location: str, header: Header | None, block: _Block) -> int:
             f"{location}, line {block.first_line}: not word vectors; expected a word and its "
             "values, with spaces between them"
         )
+    if not header and lacks_words([line.split()[0] for line in lines if line.strip()]):
+        raise InputError(
+            f"{location}, line {block.first_line}: the rows start with values; put each row's "
+            "word in front of it"
+        )
     return header.dim if header else usual
+
+
+def lacks_words(starts: list[bytes]) -> bool:
+    """Whether rows with these first fields are a bare matrix, as NumPy and TensorBoard write."""
+    return len(starts) > 1 and all(b"." in field and _NUMBER.fullmatch(field) for field in starts)
 
 
 def count_values(line: bytes) -> int:
@@ -214,7 +231,8 @@ def _describe_fault(line: bytes, dim: int) -> str:
         return f"a short row: {len(fields) - 1} values, where {dim} are expected"
     for field in fields[-dim:]:
         if not _NUMBER.fullmatch(field):
-            return f"expected {dim} numbers after the word, found {field[:30].decode('latin-1')!r}"
+            found = field[:30].decode(errors="replace")
+            return f"expected {dim} numbers after the word, found {found!r}"
     return f"more fields than a word and {dim} values"
 
 
@@ -232,19 +250,6 @@ def write_text(file: BinaryIO, words: list[str], matrix: np.ndarray, header: boo
 
     if header:
         file.write(b"%d %d\n" % matrix.shape)
-    for block in _in_threads(spell, range(0, len(words), step)):
+    for block in map_ahead(spell, range(0, len(words), step), min(usable_cores(), _MOST_THREADS)):
         file.write(memoryview(block))
         file.write(b"\n")
-
-
-def _in_threads(function: Callable[[T], R], items: Iterable[T]) -> Generator[R, None, None]:
-    """`map`, on threads. Unlike `Executor.map`, it reads only a few items ahead."""
-    threads = min(usable_cores(), 8)
-    pending: deque[Future[R]] = deque()
-    with ThreadPoolExecutor(threads) as pool:
-        for item in items:
-            pending.append(pool.submit(function, item))
-            if len(pending) > 2 * threads:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
