@@ -9,6 +9,7 @@ are scored on every other word of the training dictionary, and the baseline lear
 
 import sys
 from collections import Counter, defaultdict
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -102,6 +103,8 @@ def main(data: Path, work: Path, chosen: slice) -> None:
         seeds.write_text("".join(f"{a}\t{b}\n" for a, b in pairs if a not in tested), "utf-8")
         supervised = aligned(*sides, method="supervised", dictionary=seeds, mapping="procrustes")
         found = aligned(*sides, seed=seed)
+        named = replace(found, source_lang=names[0][:2], target_lang=names[1][:2])
+        named.save(work / f"alignment-{seed}")  # For alignment_confidence.py.
         ours, baseline = (score_bli(one, test).score for one in (found, supervised))
         if any(name.endswith(("noise", "shuffled")) or name.startswith("ko") for name in names):
             honest = found.verdict == "failed"

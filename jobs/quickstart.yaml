@@ -7,6 +7,7 @@ target: {lang: fr, generated: 100000}
 embed:
   workers: 2
   dim: 48
+  epochs: 5
   sample: 1e-3
 
 translate:

@@ -25,9 +25,10 @@ class EmbedSettings(TrainingSettings, TextSettings):
     """Noise words for each real one."""
     sample: float = Field(1e-4, ge=0, le=1)
     """Words more frequent than this share are thinned out; 0 keeps all."""
-    lr: float = Field(0.025, gt=0)
-    """The first learning rate. It falls linearly to nearly zero."""
-    epochs: int = Field(5, ge=1, le=10_000)
+    lr: float | None = Field(None, gt=0)
+    """The first learning rate; it falls to nearly zero. Otherwise 0.015, or up to 0.025 for fewer
+    than 10 epochs."""
+    epochs: int = Field(10, ge=1, le=10_000)
     """Passes over the corpus."""
     output_weight: float = Field(0, ge=0, le=10)
     """Add this much of each word's output vector to its vector. 0 gives word2vec's own vectors."""
@@ -49,6 +50,11 @@ class EmbedSettings(TrainingSettings, TextSettings):
     """Give the same vectors for the same seed and workers, by using one CPU thread in each."""
     checkpoint_minutes: float = Field(5, gt=0)
     """Time between checkpoints, from which the same command resumes."""
+
+    @property
+    def rate(self) -> float:
+        """Many small steps give better vectors than few large ones, but they must add up."""
+        return self.lr or min(max(0.15 / self.epochs, 0.015), 0.025)
 
     @model_validator(mode="after")
     def _check_combinations(self) -> Self:

@@ -60,7 +60,7 @@ class Plan:
             block = GPU_BLOCK if device == "cuda" else BLOCK_FOR_EACH_THREAD * threads
         block = (checkpoints and checkpoints.block()) or block  # The hardware may have changed.
         schedule = Schedule.plan(
-            len(corpus), settings.epochs, workers, block, settings.lr, settings.seed
+            len(corpus), settings.epochs, workers, block, settings.rate, settings.seed
         )
         # Overlapping doubles the changes that a block cannot see, which only a long run can afford.
         affordable = words_between_merges(words, 2 * workers, LEAST_ROUNDS) >= block
