@@ -25,6 +25,7 @@ GLUE = "￭"
 _CLITIC = r"'(?i:s|t|d|m|re|ve|ll)\b"
 # An apostrophe goes with the shortened word: the second in "Union's", the first in "l'Union".
 _TOKEN = regex.compile(rf"<unk>|(?<=\w){_CLITIC}|\w+(?:(?!{_CLITIC})'(?=\w))?|\S")
+_LETTER = regex.compile(r"\w")
 _GLUED = regex.compile(f" ?{GLUE} ?")
 
 
@@ -34,19 +35,16 @@ class _AsTyped(Tokenizer):
 
     def __call__(self, text: str) -> list[str]:
         text = unicodedata.normalize("NFC", text).replace("’", "'").replace("\xad", "")
-        return [_with_glue(found, f" {text} ") for found in _TOKEN.finditer(text)]
+        return list(map(_with_glue, _TOKEN.finditer(f" {text} ")))
 
 
-def _with_glue(found: regex.Match[str], padded: str) -> str:
-    token, before, after = found[0], padded[found.start()], padded[found.end() + 1]
+def _with_glue(found: regex.Match[str]) -> str:
+    token, before, after = found[0], found.string[found.start() - 1], found.string[found.end()]
     if token == RESERVED[UNKNOWN]:
         return token
-    left = not (_is_letter(token[0]) or before.isspace())
-    right = not _is_letter(token[-1]) and _is_letter(after)
+    left = not (_LETTER.match(token[0]) or before.isspace())
+    right = bool(not _LETTER.match(token[-1]) and _LETTER.match(after))
     return GLUE * left + token + GLUE * right
-
-
-_is_letter = regex.compile(r"\w").match
 
 
 @dataclass(frozen=True)
@@ -61,17 +59,19 @@ class Splitter:
     phrases: Tokenizer | None = None
     """A prepared corpus's tokenizer, if it joins phrases."""
 
+    @cached_property
+    def tokenizer(self) -> Tokenizer:
+        if self.rule == "words" or self.rule == "whitespace":
+            return self.phrases or Tokenizer(self.rule)
+        return _AsTyped() if self.rule == "text" else _Characters()
+
     def __call__(self, lines: pa.Array) -> Draft:
         if self.phrases:  # They span spaces, at which a draft would split first.
-            lines = pa.array(
-                [" ".join(self.phrases(line)) for line in lines.to_pylist()], pa.string()
-            )
-            return Draft.tokenize(lines, Tokenizer("whitespace"))
-        if self.rule == "words" or self.rule == "whitespace":
-            return Draft.tokenize(lines, Tokenizer(self.rule))
-        if self.rule == "text":
-            return Draft.tokenize(lines, _AsTyped())
-        draft = Draft.tokenize(lines, _Characters())
+            joined = [" ".join(self.phrases(line)) for line in lines.to_pylist()]
+            return Draft.tokenize(pa.array(joined, pa.string()), Tokenizer("whitespace"))
+        draft = Draft.tokenize(lines, self.tokenizer)
+        if self.rule != "characters":
+            return draft
         spaces = draft.offsets[:-1][
             np.diff(draft.offsets) > 0
         ]  # One before each line's first word.
