@@ -91,20 +91,20 @@ def compare(port, loads, rounds, seconds):
     """Median items/s of each load. They take turns, so that drift touches all alike."""
     # Each turn goes on where the last stopped, so that no word is warm in a cache.
     loads = {name: (itertools.cycle(first), *rest) for name, (first, *rest) in loads.items()}
-    rates, latencies = {name: [] for name in loads}, {name: [] for name in loads}
-    for turn in range(rounds + 1):
-        for name, (requests, clients, items) in loads.items():
-            rate, times = asyncio.run(
-                closed_loop(port, requests, clients, seconds if turn else 0.3)
-            )
-            if turn:  # The first turn warms up.
-                rates[name].append(rate * items)
-                latencies[name] += times
-    medians = {name: statistics.median(values) for name, values in rates.items()}
-    for name, rate in medians.items():
-        p50, p99 = 1000 * np.percentile(latencies[name], [50, 99])
-        print(f"{name:36}{rate:10,.0f}/s   p50 {p50:7.1f} ms   p99 {p99:7.1f} ms", flush=True)
-    return medians
+    results = {name: [] for name in loads}
+    for length in [0.3] + [seconds] * rounds:  # The first turn warms up.
+        for name, (supply, clients, _) in loads.items():
+            results[name].append(asyncio.run(closed_loop(port, supply, clients, length)))
+    return {name: report(name, results[name][1:], items) for name, (*_, items) in loads.items()}
+
+
+def report(name, results, items=1):
+    """Print a line for several results of `closed_loop`, and return their median items/s."""
+    rates, latencies = zip(*results, strict=True)
+    rate = items * statistics.median(rates)
+    p50, p99 = 1000 * np.percentile(np.concatenate(latencies), [50, 99])
+    print(f"{name:36}{rate:10,.0f}/s   p50 {p50:7.1f} ms   p99 {p99:7.1f} ms", flush=True)
+    return rate
 
 
 def time_words(port, alignment, rounds, seconds):
@@ -149,20 +149,24 @@ def time_words(port, alignment, rounds, seconds):
 
 
 def time_sentences(port, location, sentences, rounds, seconds):
+    """Offline decoding on every core and the endpoint take turns on the same sentences."""
     from raywe.seq2seq.translator import Translator
 
     translator = Translator.read(Artifact(location))
     pair = {"source": translator.source_lang, "target": translator.target_lang}
-    translator.translate(sentences[:32])
-    started = time.perf_counter()
-    translator.translate(sentences)
-    offline = len(sentences) / (time.perf_counter() - started)
-    print(f"{'offline batch decoding':36}{offline:10,.0f}/s")
-    requests = [post("/translate", q=sentence, **pair) for sentence in sentences]
-    (rate,) = compare(
-        port, {"/translate, 1 sentence": (requests, CLIENTS, 1)}, 1, rounds * seconds
-    ).values()
-    print(f"sentences: {rate / offline:.0%} of offline")
+    supply = itertools.cycle([post("/translate", q=sentence, **pair) for sentence in sentences])
+    translator.translate(sentences[:64])
+    asyncio.run(closed_loop(port, supply, CLIENTS, 0.5))
+    offline, served = [], []
+    for _ in range(rounds):
+        started = time.perf_counter()
+        translator.translate(sentences)
+        offline.append(len(sentences) / (time.perf_counter() - started))
+        served.append(asyncio.run(closed_loop(port, supply, CLIENTS, 2 * seconds)))
+    print(f"{'offline batch decoding':36}{statistics.median(offline):10,.0f}/s")
+    rate = report("/translate, 1 sentence", served)
+    report("/translate, 1 sentence, 1 client", [asyncio.run(closed_loop(port, supply, 1, seconds))])
+    print(f"sentences: {rate / statistics.median(offline):.0%} of offline")
 
 
 class Overload:

@@ -4,8 +4,6 @@ import uuid
 from collections.abc import Callable
 from typing import Any
 
-import ray.train
-
 
 def fit(
     trainer_class: Any,
@@ -17,6 +15,8 @@ def fit(
     **options: Any,
 ) -> None:
     """Run `work` on each of `workers`. Raises `ray.train.TrainingFailedError` if it is lost."""
+    import ray.train  # Here, so that the endpoint can have `last_line` without Ray Train.
+
     trainer = trainer_class(
         work,
         scaling_config=ray.train.ScalingConfig(

@@ -15,6 +15,7 @@ from ray.serve.context import _get_global_client
 from ray.serve.exceptions import RayServeException
 
 from raywe.config.serve import ServeJob
+from raywe.distributed.fitting import last_line
 from raywe.distributed.runtime import is_private
 from raywe.distributed.serve_app import Placement, anywhere, application, metrics_prefix
 from raywe.errors import InputError, RayweError
@@ -87,7 +88,7 @@ def _explained() -> Iterator[None]:
     try:
         yield
     except (ray.exceptions.RayError, RayServeException, RuntimeError, TimeoutError) as error:
-        cause = (str(error).strip() or type(error).__name__).splitlines()[-1]
+        cause = last_line(error) or type(error).__name__
         raise RayweError(f"the endpoint did not start: {cause}") from error
 
 

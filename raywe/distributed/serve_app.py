@@ -16,7 +16,9 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from raywe.config.serve import ServeJob
+from raywe.distributed.serve_scaling import Measured, replicas_for_load
 from raywe.errors import InputError
+from raywe.serving.bundling import Bundler
 from raywe.serving.catalog import Catalog
 from raywe.serving.endpoint import Endpoint
 from raywe.serving.metrics import Metrics
@@ -30,7 +32,7 @@ QUIET = {"enable_access_log": False, "log_level": "WARNING"}
 """At INFO, a record is built for each request even with the access log off."""
 
 
-class Words:
+class Words(Measured):
     """Takes every HTTP request, and answers from the mapped tables itself.
 
     A call to another deployment would cost several times as much as the lookup.
@@ -38,16 +40,18 @@ class Words:
 
     def __init__(self, job: ServeJob, sentences: DeploymentHandle | None) -> None:
         context = serve.get_replica_context()
-        self._sentences = sentences
+        # gRPC is far cheaper, and a handle keeps the default of the process that made it.
+        self._sentences = sentences and sentences.options(_by_reference=False)
         self._metrics = Metrics()
         self._prefix = metrics_prefix(context.app_name)
         self._own_key = self._prefix + context.replica_id.unique_id
         catalog = Latest(job.models, Catalog.open)
         catalog.follow(job.reload_seconds, self._metrics.count_reload)
-        translation = Translation(job, self._metrics, self._decode)
+        translation = Translation(job, self._metrics, Bundler(self._decode))
         self._endpoint = Endpoint(catalog, translation, lambda: asyncio.to_thread(self._snapshots))
         self._publishing = threading.Lock()
         threading.Thread(target=self._keep_publishing, daemon=True).start()
+        super().__init__(cores=1)
 
     async def __call__(self, request: Request) -> Response:
         return await self._endpoint.answer(request)
@@ -78,7 +82,7 @@ class Words:
         return [json.loads(internal_kv._internal_kv_get(key)) for key in keys]
 
 
-class Sentences:
+class Sentences(Measured):
     """Runs the seq2seq models, in replicas that scale on their own."""
 
     def __init__(self, job: ServeJob, threads: int) -> None:
@@ -86,6 +90,7 @@ class Sentences:
 
         self._decoder = Decoder(job, threads)
         self._decoder.models.follow(job.reload_seconds)
+        super().__init__(cores=threads)
 
     async def __call__(self, pair: Pair, texts: list[str], top: int) -> list[list[str]]:
         return await self._decoder(pair, texts, top)
@@ -132,7 +137,8 @@ def application(job: ServeJob, placement: Placement) -> serve.Application:
             ray_actor_options=placement.actor_options | {"num_gpus": int(on_gpu)},
             **_scaling(job, placement),
         ).bind(
-            job.replace(models=translators, device="cuda" if on_gpu else "cpu"), placement.threads
+            job.replace(models=translators, device="cuda" if on_gpu else "cpu"),
+            1 if on_gpu else placement.threads,
         )
     return serve.deployment(
         Words,
@@ -152,7 +158,7 @@ def _scaling(job: ServeJob, placement: Placement) -> dict[str, Any]:
     autoscaling = {
         "min_replicas": job.min_replicas,
         "max_replicas": most,
-        "target_ongoing_requests": 16,
+        "policy": {"policy_function": replicas_for_load},
         "upscale_delay_s": 10,
         "downscale_delay_s": 120,
     }

@@ -1,72 +1,79 @@
-"""Dynamic batching, cheap enough for a table lookup, which `serve.batch` is not."""
+"""Dynamic batching on threads. Unlike `serve.batch`, it hands back each result when it is ready."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Hashable
-from itertools import islice
-from typing import Generic, NamedTuple, TypeVar
+from collections.abc import Callable, Hashable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any, Generic, NamedTuple, TypeVar
 
 Key = TypeVar("Key", bound=Hashable)
 Result = TypeVar("Result")
 
+Deliver = Callable[[int, Any], object]
+"""Takes a text's position in its batch, and its result."""
 
-class _Call(NamedTuple):
-    key: Hashable
-    texts: list[str]
+
+class _Item(NamedTuple):
+    key: Any
+    text: str
     reply: asyncio.Future
 
 
 class Batcher(Generic[Key, Result]):
-    """Runs one batch at a time. Calls with the same key that wait meanwhile share the next.
+    """Runs `run(key, texts, deliver)` on `threads` threads, for up to `size` texts with one key.
 
-    A batch takes further calls until it has `size` texts, after waiting `linger` seconds for them.
+    No thread waits for a batch to fill: one fills while every thread is busy.
     """
 
     def __init__(
-        self, run: Callable[[Key, list[str]], Awaitable[list[Result]]], size: int, linger: float = 0
+        self,
+        run: Callable[[Key, list[str], Deliver], object],
+        size: int,
+        threads: int = 1,
+        prepare_thread: Callable[[], object] | None = None,
     ) -> None:
-        self._run, self._size, self._linger = run, size, linger
-        self._waiting: list[_Call] = []
-        self._worker: asyncio.Task | None = None
+        self._run, self._size, self._free = run, size, threads
+        self._pool = ThreadPoolExecutor(threads, initializer=prepare_thread)
+        self._waiting: list[_Item] = []
 
     async def __call__(self, key: Key, texts: list[str]) -> list[Result]:
         if not texts:
             return []
-        call = _Call(key, texts, asyncio.get_running_loop().create_future())
-        self._waiting.append(call)
-        if not self._worker or self._worker.done():
-            self._worker = asyncio.create_task(self._work())
-        return await call.reply
+        loop = asyncio.get_running_loop()
+        items = [_Item(key, text, loop.create_future()) for text in texts]
+        self._waiting += items
+        loop.call_soon(self._start)  # After the other calls of this turn.
+        return await asyncio.gather(*(item.reply for item in items))
 
-    async def _work(self) -> None:
-        while self._waiting:
-            await asyncio.sleep(self._linger)
-            if batch := self._take():
-                await self._answer(batch)
+    def _start(self) -> None:
+        loop = asyncio.get_running_loop()
+        while self._free and (batch := self._take()):
+            self._free -= 1
+            deliver = partial(loop.call_soon_threadsafe, _deliver, batch)
+            texts = [item.text for item in batch]
+            work = loop.run_in_executor(self._pool, self._run, batch[0].key, texts, deliver)
+            work.add_done_callback(partial(self._finish, batch))
 
-    def _take(self) -> list[_Call]:
-        """The oldest call and others like it. Those whose callers have given up are dropped."""
-        batch: list[_Call] = []
-        waiting, self._waiting, size = self._waiting, [], 0
-        for call in waiting:
-            if call.reply.done():
-                continue
-            if not batch or (call.key == batch[0].key and size < self._size):
-                batch.append(call)
-                size += len(call.texts)
-            else:
-                self._waiting.append(call)
+    def _take(self) -> list[_Item]:
+        """A free thread's share of the oldest text's like. Abandoned texts are dropped."""
+        waiting = [item for item in self._waiting if not item.reply.done()]
+        size = min(self._size, -(-len(waiting) // self._free))
+        batch: list[_Item] = []
+        self._waiting = []
+        for item in waiting:
+            fits = len(batch) < size and item.key == waiting[0].key
+            (batch if fits else self._waiting).append(item)
         return batch
 
-    async def _answer(self, batch: list[_Call]) -> None:
-        texts = [text for call in batch for text in call.texts]
-        try:
-            results = iter(await self._run(batch[0].key, texts))  # type: ignore[arg-type]
-        except Exception as error:
-            for call in batch:
-                if not call.reply.done():
-                    call.reply.set_exception(error)
-            return
-        for call in batch:
-            own = list(islice(results, len(call.texts)))
-            if not call.reply.done():
-                call.reply.set_result(own)
+    def _finish(self, batch: list[_Item], work: asyncio.Future) -> None:
+        self._free += 1
+        if error := work.exception():
+            for item in batch:
+                if not item.reply.done():
+                    item.reply.set_exception(error)
+        self._start()
+
+
+def _deliver(batch: list[_Item], position: int, result: object) -> None:
+    if not (reply := batch[position].reply).done():
+        reply.set_result(result)

@@ -4,7 +4,7 @@ from collections.abc import AsyncGenerator, Iterable
 from typing import Any
 from urllib.parse import parse_qsl
 
-import pydantic_core
+import orjson
 from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import Request
 from starlette.types import Receive
@@ -24,7 +24,7 @@ async def read_fields(request: Request, max_bytes: int) -> tuple[dict[str, Any],
         # `curl -d` labels JSON as a form. No form begins with a brace, which would be escaped.
         if body[:1] == b"{" or _media_type(headers) == b"application/json":
             # Unlike the standard parser, this one refuses lone surrogates and deep nesting.
-            fields = pydantic_core.from_json(body.removeprefix(b"\xef\xbb\xbf"))
+            fields = orjson.loads(body.removeprefix(b"\xef\xbb\xbf"))
         elif _media_type(headers) == b"multipart/form-data":
             fields = await _parse_multipart(request, body)
         else:

@@ -1,5 +1,6 @@
 """Routes, the API key and admission. A table of routes costs a request far less than FastAPI."""
 
+import asyncio
 import hmac
 import logging
 import time
@@ -7,7 +8,7 @@ import traceback
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
-import pydantic_core
+import orjson
 from starlette.requests import Request
 from starlette.responses import Response
 
@@ -93,7 +94,11 @@ class Endpoint:
             self._check_key(request, fields)
             if size > SMALL_BYTES:
                 await self._admission.wait_for_turn()
-            return _Json(await self._queries[route](self._catalog.current, fields))
+            response = _Json(await self._queries[route](self._catalog.current, fields))
+            # Requests that came together are all answered before any reply is written. Otherwise
+            # each reply wakes the proxy anew, which may then take this core.
+            await asyncio.sleep(0)
+            return response
         finally:
             self._admission.leave(task)
 
@@ -152,7 +157,7 @@ class _Json(Response):
     background = None
 
     def __init__(self, content: Any, status: int = 200) -> None:
-        self.status_code, self.body = status, pydantic_core.to_json(content)
+        self.status_code, self.body = status, orjson.dumps(content)
         self.raw_headers = [
             (b"content-length", b"%d" % len(self.body)),
             (b"content-type", b"application/json"),

@@ -1,12 +1,12 @@
 """Translations of words: from the table at once, or from a scan that many requests share."""
 
-import asyncio
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from raywe.alignment.alignment import Alignment, Candidate
-from raywe.serving.batching import Batcher
+from raywe.serving.batching import Batcher, Deliver
 
 BATCH_WORDS = 1000
 BLOCK_WORDS = 2048
@@ -30,7 +30,7 @@ class Dictionary:
         self._rows, self._scores, self._chances = (
             array.ravel().data for array in (rows, *_score_table(alignment))
         )
-        self._scan = Batcher(self._scan_in_thread, BATCH_WORDS)
+        self._scan: Batcher[int, list[Candidate]] = Batcher(partial(_scan, alignment), BATCH_WORDS)
 
     async def results(self, words: list[str], top: int) -> list[dict[str, Any]]:
         """A `schema.WordResult` for each of `words`."""
@@ -71,8 +71,10 @@ class Dictionary:
             for i in range(start, start + min(top, self._width))
         ]
 
-    async def _scan_in_thread(self, top: int, words: list[str]) -> list[list[Candidate]]:
-        return await asyncio.to_thread(self.alignment.candidates, words, top)
+
+def _scan(alignment: Alignment, top: int, words: list[str], deliver: Deliver) -> None:
+    for position, candidates in enumerate(alignment.candidates(words, top)):
+        deliver(position, candidates)
 
 
 def _score_table(alignment: Alignment) -> tuple[np.ndarray, np.ndarray]:

@@ -1,19 +1,16 @@
 """The answers to /translate, /words and /detect."""
 
-from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
 
 from raywe.alignment.word_by_word import Draft, translate_word
 from raywe.config.serve import ServeSettings
+from raywe.serving.bundling import Decode
 from raywe.serving.catalog import Catalog
 from raywe.serving.metrics import Metrics
 from raywe.serving.models import Pair
 from raywe.serving.schema import DetectQuery, Refusal, TranslateQuery, WordsQuery
 from raywe.text.layout import Glossary, Layout, fill_all, fragments_of
-
-Decode = Callable[[Pair, list[str], int], Awaitable[list[list[str]]]]
-"""Up to so many seq2seq translations of each text."""
 
 
 @dataclass(frozen=True)
@@ -52,10 +49,12 @@ class Translation:
 
     async def words(self, catalog: Catalog, fields: dict[str, Any]) -> dict[str, Any]:
         query = WordsQuery.parse(fields)
-        self._check_size(query.words)
-        pair = _dictionary_for(catalog, query)
+        characters = self._check_size(query.words)
+        pair: Any = query.source, query.target
+        if pair not in catalog.dictionaries:
+            pair = _dictionary_for(catalog, query)
         results = await catalog.dictionaries[pair].results(query.words, query.top)
-        self.metrics.count_characters(*pair, sum(map(len, query.words)))
+        self.metrics.count_characters(*pair, characters)
         return {"source": pair[0], "target": pair[1], "results": results}
 
     async def detect(self, catalog: Catalog, fields: dict[str, Any]) -> list[dict[str, Any]]:
@@ -102,11 +101,13 @@ class Translation:
         self.metrics.count_characters(*pair, sum(map(len, fragments)))
         return translations
 
-    def _check_size(self, texts: list[str]) -> None:
+    def _check_size(self, texts: list[str]) -> int:
+        """The number of characters, if `texts` are within the limits."""
         if len(texts) > self.settings.max_batch:
             raise _too_many(len(texts), "texts", self.settings.max_batch)
         if (characters := sum(map(len, texts))) > self.settings.max_chars:
             raise _too_many(characters, "characters", self.settings.max_chars)
+        return characters
 
 
 def _too_many(size: int, unit: str, limit: int) -> Refusal:
@@ -130,8 +131,6 @@ def _detect_each(
 
 
 def _dictionary_for(catalog: Catalog, query: WordsQuery) -> Pair:
-    if (named := (query.source, query.target)) in catalog.dictionaries:
-        return named  # type: ignore[return-value]
     if not catalog.dictionaries:
         raise Refusal(400, "/words needs an alignment, and none is loaded")
     pairs = list(catalog.dictionaries if query.source or query.target else catalog.forward)

@@ -1,4 +1,5 @@
 import asyncio
+import threading
 
 from hypothesis import given
 from hypothesis import strategies as st
@@ -6,18 +7,19 @@ from hypothesis import strategies as st
 from raywe.serving.batching import Batcher
 
 
-def gather(calls, size, cancel=()):
+def gather(calls, size, threads=1, cancel=()):
     """The outcome of each call, and the batches that ran."""
     batches = []
 
-    async def run(key, texts):
+    def run(key, texts, deliver):
         batches.append(texts)
         if key == "bad":
             raise ValueError(key)
-        return [key + text for text in texts]
+        for position in reversed(range(len(texts))):
+            deliver(position, key + texts[position])
 
     async def main():
-        batcher = Batcher(run, size)
+        batcher = Batcher(run, size, threads)
         tasks = [asyncio.create_task(batcher(*call)) for call in calls]
         await asyncio.sleep(0)
         for position in cancel:
@@ -27,9 +29,13 @@ def gather(calls, size, cancel=()):
     return asyncio.run(main()), batches
 
 
-@given(st.lists(st.tuples(st.sampled_from("ab"), st.lists(st.text(max_size=2)))), st.integers(1, 9))
-def test_each_caller_gets_its_own_results(calls, size):
-    assert gather(calls, size)[0] == [[key + text for text in texts] for key, texts in calls]
+_CALLS = st.lists(st.tuples(st.sampled_from("ab"), st.lists(st.text(max_size=2))))
+
+
+@given(_CALLS, st.integers(1, 9), st.integers(1, 3))
+def test_each_caller_gets_its_own_results(calls, size, threads):
+    expected = [[key + text for text in texts] for key, texts in calls]
+    assert gather(calls, size, threads)[0] == expected
 
 
 def test_waiting_calls_share_a_batch_and_abandoned_ones_are_dropped():
@@ -37,6 +43,28 @@ def test_waiting_calls_share_a_batch_and_abandoned_ones_are_dropped():
     assert batches == [["1", "3", "4"], ["5"]]
 
 
+def test_free_threads_share_the_work():
+    _, batches = gather([("a", list("12345"))], size=9, threads=2)
+    assert sorted(batches) == [["1", "2", "3"], ["4", "5"]]
+
+
 def test_a_failure_reaches_only_its_own_batch():
     (failed, done), _ = gather([("bad", ["1"]), ("a", ["2"])], size=9)
     assert isinstance(failed, ValueError) and done == ["a2"]
+
+
+def test_a_result_does_not_wait_for_the_rest_of_its_batch():
+    has_first = threading.Event()
+
+    def run(key, texts, deliver):
+        deliver(0, "first")
+        deliver(1, has_first.wait(10))
+
+    async def main():
+        batcher = Batcher(run, 2)
+        first, second = (asyncio.create_task(batcher("a", [text])) for text in "12")
+        await first
+        has_first.set()
+        return await second
+
+    assert asyncio.run(main()) == [True]

@@ -26,6 +26,13 @@ from raywe.serving.translation import Translation
 
 EN_FR = {"source": "en", "target": "fr"}
 
+_RUNNER = asyncio.Runner(loop_factory=asyncio.new_event_loop)
+run = _RUNNER.run  # An endpoint lives on one event loop.
+
+
+def teardown_module():
+    _RUNNER.close()
+
 
 class Client:
     def __init__(self, models, decode=None, **settings):
@@ -39,10 +46,10 @@ class Client:
         self.http = httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://test")
 
     def get(self, path, **options):
-        return asyncio.run(self.http.get(path, **options))
+        return run(self.http.get(path, **options))
 
     def post(self, path, status=200, **options):
-        response = asyncio.run(self.http.post(path, **options))
+        response = run(self.http.post(path, **options))
         assert response.status_code == status, response.text
         assert status == 200 or list(response.json()) == ["error"]
         return response.json()
@@ -209,7 +216,7 @@ def test_any_json_gets_a_reply_that_the_openapi_describes(client, changes):
     description = client.get("/openapi.json").json()
     for path in ("/translate", "/words", "/detect"):
         fields = {"q": "cat", "words": ["cat"], **EN_FR, **changes}
-        response = asyncio.run(client.http.post(path, json=fields))
+        response = run(client.http.post(path, json=fields))
         reply = description["paths"][path]["post"]["responses"][str(response.status_code)]
         shape = reply["content"]["application/json"]["schema"]
         jsonschema.Draft202012Validator(shape | description).validate(response.json())
@@ -238,7 +245,7 @@ def test_overload_is_refused_and_then_passes(models):
             *(client.http.post("/translate", json=fields) for _ in range(20))
         )
 
-    responses = asyncio.run(burst())
+    responses = run(burst())
     assert [response.status_code for response in responses] == [200] * 4 + [503] * 16
     assert responses[-1].headers["retry-after"] == "1"
     assert client.translate("cat")["translatedText"] == "chat"
@@ -270,14 +277,14 @@ def test_each_request_has_its_own_deadline():
         asyncio.get_running_loop().call_later(0.05, tasks[3].cancel)  # As when a caller leaves.
         return await asyncio.gather(*tasks, return_exceptions=True)
 
-    outcomes = [type(one) for one in asyncio.run(main())]
+    outcomes = [type(one) for one in run(main())]
     assert outcomes == [Refusal, type(None), Refusal, asyncio.CancelledError]
 
 
 def test_other_sites_may_call_only_a_server_that_has_a_key_or_is_public(models):
     for settings, is_open in (({}, False), ({"api_key": "k"}, True), ({"public": True}, True)):
         http = Client(models, **settings).http
-        preflight, reply = (asyncio.run(ask("/translate")) for ask in (http.options, http.post))
+        preflight, reply = (run(ask("/translate")) for ask in (http.options, http.post))
         assert preflight.status_code == (204 if is_open else 405)
         assert ("access-control-allow-origin" in reply.headers) == is_open
 

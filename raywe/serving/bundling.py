@@ -1,0 +1,74 @@
+"""Sending short requests on together: a call between replicas costs a third of a beam search."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from raywe.serving.models import Pair
+
+Decode = Callable[[Pair, list[str], int], Awaitable[list[list[str]]]]
+"""Up to so many translations of each text, by a sentence model."""
+
+FULL_TEXTS = 16
+LINGER_SECONDS = 0.01
+SHORT_TEXTS, SHORT_CHARS = 4, 500
+"""A longer request goes alone, so that it holds up nobody."""
+
+
+@dataclass
+class _Bundle:
+    texts: list[str] = field(default_factory=list)
+    callers: int = 0
+    is_ready: asyncio.Event = field(default_factory=asyncio.Event)
+    reply: asyncio.Task = field(init=False)
+
+
+class Bundler:
+    """A `Decode` that shares calls to `decode`.
+
+    A bundle leaves when it holds as many texts as are under way. So a lone caller never waits, and
+    steady callers settle into two groups, of which one is decoded while the other is answered.
+    """
+
+    def __init__(self, decode: Decode) -> None:
+        self._decode = decode
+        self._open: dict[tuple[Pair, int], _Bundle] = {}
+        self._under_way = 0
+
+    async def __call__(self, pair: Pair, texts: list[str], top: int) -> list[list[str]]:
+        if len(texts) > SHORT_TEXTS or sum(map(len, texts)) > SHORT_CHARS:
+            return await self._decode(pair, texts, top)
+        bundle = self._open.get((pair, top))
+        if not bundle:
+            bundle = self._open[pair, top] = _Bundle()
+            bundle.reply = asyncio.create_task(self._send(bundle, pair, top))
+        own = slice(len(bundle.texts), len(bundle.texts) + len(texts))
+        bundle.texts += texts
+        bundle.callers += 1
+        if len(bundle.texts) >= min(self._under_way, FULL_TEXTS):
+            self._close(bundle, pair, top)
+        try:
+            return (await asyncio.shield(bundle.reply))[own]
+        finally:
+            bundle.callers -= 1
+            if not bundle.callers:  # Otherwise abandoned calls would queue without bound.
+                self._close(bundle, pair, top)
+                bundle.reply.cancel()
+
+    def _close(self, bundle: _Bundle, pair: Pair, top: int) -> None:
+        if not bundle.is_ready.is_set():
+            bundle.is_ready.set()
+            del self._open[pair, top]
+            self._under_way += len(bundle.texts)
+            bundle.reply.add_done_callback(lambda _: self._returned(bundle))
+
+    def _returned(self, bundle: _Bundle) -> None:
+        self._under_way -= len(bundle.texts)
+
+    async def _send(self, bundle: _Bundle, pair: Pair, top: int) -> list[list[str]]:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(LINGER_SECONDS):
+                await bundle.is_ready.wait()
+        self._close(bundle, pair, top)
+        return await self._decode(pair, bundle.texts, top)

@@ -1,0 +1,47 @@
+import asyncio
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from raywe.serving.bundling import Bundler
+
+PAIR = ("en", "fr")
+
+
+def gather(calls, cancel=(), seconds=0):
+    """The outcome of each call, and the bundles that were decoded to the end."""
+    bundles = []
+
+    async def decode(pair, texts, top):
+        await asyncio.sleep(seconds)
+        bundles.append("".join(texts))
+        return [[text] * top for text in texts]
+
+    async def main():
+        bundler = Bundler(decode)
+        tasks = [asyncio.create_task(bundler(PAIR, *call)) for call in calls]
+        await asyncio.sleep(0)
+        for position in cancel:
+            tasks[position].cancel()
+        outcomes = await asyncio.gather(*tasks, return_exceptions=True)
+        await asyncio.sleep(2 * seconds)
+        assert not bundler._open and not bundler._under_way
+        return outcomes
+
+    return asyncio.run(main()), bundles
+
+
+@given(st.lists(st.tuples(st.lists(st.text(max_size=2), max_size=6), st.integers(1, 2))))
+def test_each_caller_gets_its_own_results(calls):
+    assert gather(calls)[0] == [[[text] * top for text in texts] for texts, top in calls]
+
+
+def test_a_bundle_waits_for_as_many_as_are_under_way_and_a_long_text_goes_alone():
+    _, bundles = gather([([text], 1) for text in [*"1234", "x" * 501, *"56789"]])
+    assert sorted(bundles) == ["1", "2", "34", "5678", "9", "x" * 501]
+
+
+def test_a_bundle_is_dropped_when_all_its_callers_have_left():
+    calls = [([text], 1) for text in "123456789"]
+    outcomes, bundles = gather(calls, cancel=[2, 3, 4, 8], seconds=0.02)
+    assert sorted(bundles) == ["1", "2", "5678"] and outcomes[5] == [["6"]]
