@@ -17,3 +17,6 @@ evaluate:
 
 lexicon:
   top: 1
+
+# To translate sentences in context, also train a language model on the target corpus:
+# lm: {max_minutes: 10}

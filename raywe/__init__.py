@@ -24,6 +24,7 @@ _MODULES = {
     "Alignment": "alignment.alignment",
     "Translator": "seq2seq.translator",
     "LanguageModel": "lm.model",
+    "GuidedTranslator": "translation.guided",
     "RayweError": "errors",
     "InputError": "errors",
     "AlignmentFailedError": "errors",

@@ -17,7 +17,7 @@ _EMOJI_LETTER = "\N{INFORMATION SOURCE}"
 """The only letter that is an emoji too."""
 
 
-class _Word(NamedTuple):
+class Word(NamedTuple):
     typed: str
     entry: str
     """As the source vocabulary spells it."""
@@ -54,30 +54,30 @@ class Draft:
 
     def __init__(self, alignment: "Alignment", texts: Sequence[str]) -> None:
         self._has_phrases = bool(alignment.target.tokenizer.phrases)
-        self._texts = [_split(alignment.source, text) for text in texts]
+        self._texts = [split_words(alignment.source, text) for text in texts]
         self.entries = list(
-            {piece.entry: None for text in self._texts for piece in text if type(piece) is _Word}
+            {piece.entry: None for text in self._texts for piece in text if type(piece) is Word}
         )
 
     def compose(self, found: dict[str, list["Candidate"]], top: int) -> list[list[str]]:
         return [_compose(text, found, top, self._has_phrases) for text in self._texts]
 
 
-def _split(source: Vectors, text: str) -> list[str | _Word]:
+def split_words(source: Vectors, text: str) -> list[str | Word]:
     """All of `text`, as known words and the strings between them."""
-    pieces: list[str | _Word] = []
+    pieces: list[str | Word] = []
     # Only a phrase spans a space, and most of what lies between spaces needs no regular expression.
     for stretch in [text] if source.tokenizer.phrases else text.split(" "):
         if not stretch.isalpha() or _EMOJI_LETTER in stretch:
             pieces += _scan(source, stretch)
         else:
             entry = _entry(source, stretch, stretch)
-            pieces.append(_Word(stretch, entry) if entry else stretch)
+            pieces.append(Word(stretch, entry) if entry else stretch)
         pieces.append(" ")
     return pieces[:-1]
 
 
-def _scan(source: Vectors, text: str) -> Iterator[str | _Word]:
+def _scan(source: Vectors, text: str) -> Iterator[str | Word]:
     for position, part in enumerate(VERBATIM.split(text)):
         if position % 2:
             yield part
@@ -85,7 +85,7 @@ def _scan(source: Vectors, text: str) -> Iterator[str | _Word]:
         done = 0
         for start, end, entry in _known_spans(source, part):
             yield part[done:start]
-            yield _Word(part[start:end], entry)
+            yield Word(part[start:end], entry)
             done = end
         yield part[done:]
 
@@ -126,7 +126,7 @@ def _entry(source: Vectors, typed: str, spelt: str) -> str | None:
 
 
 def _compose(
-    pieces: list[str | _Word], found: dict[str, list["Candidate"]], top: int, has_phrases: bool
+    pieces: list[str | Word], found: dict[str, list["Candidate"]], top: int, has_phrases: bool
 ) -> list[str]:
     best, words, shouting = [], [], True
     for position, piece in enumerate(pieces):

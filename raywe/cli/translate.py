@@ -16,14 +16,20 @@ READ_BYTES = 1 << 18
 def _stream(job: TranslateJob) -> None:
     """Translate standard input: one line out for each line in, as the lines arrive."""
     for batch in _translated_batches(job):
-        sys.stdout.buffer.write("".join("\t".join(ranked) + "\n" for ranked in batch).encode())
+        sys.stdout.buffer.write("".join(_line(ranked, job.scores) for ranked in batch).encode())
         sys.stdout.buffer.flush()
 
 
 @job_command(TranslateJob, "models")
 def _collect(job: TranslateJob) -> Result:
     lines = [ranked for batch in _translated_batches(job) for ranked in batch]
-    return Result({"translations": lines if job.top > 1 else [best for best, *_ in lines]}, "")
+    values = {"translations": lines}
+    if job.scores:
+        values["translations"] = [[one.text for one in ranked] for ranked in lines]
+        values["scores"] = [[one.score for one in ranked] for ranked in lines]
+    if job.top == 1:
+        values = {name: [best for best, *_ in column] for name, column in values.items()}
+    return Result(values, "")
 
 
 @functools.wraps(_stream)
@@ -31,7 +37,12 @@ def translate(*models: str, json: bool = False, **flags: Any) -> None:
     (_collect if json else _stream)(*models, json=json, **flags)  # One JSON object cannot stream.
 
 
-def _translated_batches(job: TranslateJob) -> Iterator[list[list[str]]]:
+def _line(ranked: list[Any], has_scores: bool) -> str:
+    fields = [f"{one.text}\t{one.score:.4f}" for one in ranked] if has_scores else ranked
+    return "\t".join(fields) + "\n"
+
+
+def _translated_batches(job: TranslateJob) -> Iterator[list[list[Any]]]:
     from raywe.pipelines.translate import open_engine
 
     return map(open_engine(job.models, job), _arriving_lines(job.encoding))

@@ -8,6 +8,7 @@ from raywe.config.align import AlignSettings
 from raywe.config.base import Encoding, Job, Language, Location, Locations, Settings, as_list
 from raywe.config.embed import EmbedSettings
 from raywe.config.lexicon import LexiconSettings
+from raywe.config.lm import LmSettings
 from raywe.config.serve import ServeSettings
 
 
@@ -66,6 +67,8 @@ class DictionaryJob(Job):
     align: AlignSettings = Field(default_factory=AlignSettings)
     evaluate: EvaluateStage = Field(default_factory=EvaluateStage)
     lexicon: LexiconSettings = Field(default_factory=LexiconSettings)
+    lm: LmSettings | None = None
+    """Also train a language model on the target corpus, and translate with its help."""
     translate: Annotated[list[str], BeforeValidator(as_list)] = Field(default_factory=list)
     """Texts to translate at the end: over HTTP if there is a `serve` section."""
     serve: ServeStage | None = None
@@ -78,8 +81,12 @@ class DictionaryJob(Job):
             raise ValueError("source.lang and target.lang are the same")
         if self.embed.continue_from:
             raise ValueError("embed.continue_from would apply to both languages; use raywe embed")
-        if self.embed.address or self.align.address:
+        if self.embed.address or self.align.address or (self.lm and self.lm.address):
             raise ValueError("give address once, outside the sections")
+        if self.lm and self.target.vectors:
+            raise ValueError("lm needs target.corpus to learn from")
+        if self.lm and self.lm.tokenizer == "characters":
+            raise ValueError("lm.tokenizer: translating needs a model of words")
         return self
 
     @model_validator(mode="before")

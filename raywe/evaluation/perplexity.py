@@ -1,7 +1,7 @@
 """A language model's perplexity on held-out text."""
 
 import math
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
@@ -22,7 +22,7 @@ _LINES_AT_ONCE = 2000
 
 def score_perplexity(model: "LanguageModel", text: Iterable[pa.Array], name: str = "text") -> Score:
     """Per token, over every line that is not empty. Line ends and <unk> count as tokens."""
-    sums: dict[str, float] = Counter()
+    sums: dict[str, float] = defaultdict(float)
     lines = words = unknown = 0
     with progress_bar("scoring", None, "tokens") as bar:
         for batch in text:

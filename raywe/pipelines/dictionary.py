@@ -4,8 +4,8 @@ import json
 import logging
 import urllib.request
 from contextlib import ExitStack
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
 
 from raywe.alignment.alignment import Alignment
 from raywe.config.align import AlignJob
@@ -13,6 +13,7 @@ from raywe.config.base import Settings
 from raywe.config.dictionary import DictionaryJob, Side
 from raywe.config.embed import EmbedJob
 from raywe.config.lexicon import LexiconJob
+from raywe.config.lm import LmJob
 from raywe.config.serve import ServeJob
 from raywe.config.text import PrepareJob
 from raywe.evaluation.bli import score_bli
@@ -26,6 +27,9 @@ from raywe.storage import files
 from raywe.storage.artifact import claim_folder, is_artifact
 from raywe.text.dictionary import read_dictionary
 from raywe.text.generated import generate_sentences, generated_dictionary
+
+if TYPE_CHECKING:
+    from raywe.translation.guided import GuidedTranslator
 
 log = logging.getLogger(__name__)
 
@@ -42,9 +46,11 @@ class DictionaryRun:
     translations: dict[str, str] = field(default_factory=dict)
     url: str | None = None
     """The endpoint that `translations` came from."""
+    translator: "GuidedTranslator | None" = None
+    """The alignment with its language model, if the job has an `lm` section."""
 
     def translate(self, text: Any) -> Any:
-        return self.alignment.translate(text)
+        return (self.translator or self.alignment).translate(text)
 
 
 def run_dictionary(job: DictionaryJob, reuse: bool = False) -> DictionaryRun:
@@ -66,18 +72,20 @@ def run_dictionary(job: DictionaryJob, reuse: bool = False) -> DictionaryRun:
             score_bli(alignment, gold, job.evaluate.dictionary or "the grammar") if gold else None
         )
         run_lexicon(LexiconJob.parse(_given(job.lexicon) | {"alignment": folder, "out": lexicon}))
+        translator = _guided(job, alignment, reuse) if job.lm else None
+        run = DictionaryRun(job.out, alignment, score, lexicon, translator=translator)
         if not job.serve:
-            translations = {text: alignment.translate(text) for text in job.translate}
-            return DictionaryRun(job.out, alignment, score, lexicon, translations)
+            return replace(run, translations={text: run.translate(text) for text in job.translate})
 
         log.info("== serve")
         stage = _given(job.serve, without="keep") | {"models": folder}
+        stage |= {"lm": f"{job.out}/{job.target.lang}.lm"} if job.lm else {}
         url = stack.enter_context(serving(ServeJob.parse(stage)))
         translations = {text: _translate_over_http(job, url, text) for text in job.translate}
         if job.serve.keep:
             log.info("%sserving at %s until interrupted", f"{score}\n" if score else "", url)
             wait_until_stopped()
-        return DictionaryRun(job.out, alignment, score, lexicon, translations, url)
+        return replace(run, translations=translations, url=url)
 
 
 def _check_inputs(job: DictionaryJob) -> list[tuple[str, str]]:
@@ -125,9 +133,28 @@ def _embed_job(job: DictionaryJob, side: Side, corpus: list[str]) -> EmbedJob:
     return EmbedJob.parse(_given(job.embed) | reading | {"corpus": corpus, "out": out})
 
 
+def _guided(job: DictionaryJob, alignment: Alignment, reuse: bool) -> "GuidedTranslator":
+    from raywe.pipelines.lm import run_lm
+    from raywe.translation.guided import GuidedTranslator
+
+    assert job.lm
+    side = job.target
+    log.info("== lm %s", side.lang)
+    stage = _embed_job(job, side, side.corpus or [_generated_file(job, side)])
+    reading = stage.model_dump(include={"encoding", "column"})
+    files_named = {"text": stage.corpus, "out": f"{job.out}/{side.lang}.lm"}
+    return GuidedTranslator(
+        alignment, run_lm(LmJob.parse(_given(job.lm) | reading | files_named), reuse)
+    )
+
+
+def _generated_file(job: DictionaryJob, side: Side) -> str:
+    return f"{job.out}/{side.lang}.generated.txt"
+
+
 def _generate(job: DictionaryJob, side: Side) -> str:
     assert side.generated
-    location = f"{job.out}/{side.lang}.generated.txt"
+    location = _generated_file(job, side)
     sentences = generate_sentences(
         "en" if side.lang == "en" else "fr", side.generated, job.embed.seed
     )

@@ -38,6 +38,12 @@ def run_evaluate(job: EvaluateJob, model: Any = None) -> Score:
         model = model.with_retrieval(job.retrieval or model.retrieval)
     elif job.reverse or job.retrieval:
         raise InputError(f"{job.model}: only an alignment takes `reverse` and `retrieval`")
+    if job.lm:
+        from raywe.pipelines.translate import guided
+
+        if job.task != "bleu":
+            raise InputError("only the bleu task takes `lm`")
+        model = guided(model, job.lm, job.lm_weight)
     return _TASKS[job.task](job, model)
 
 

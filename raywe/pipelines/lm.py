@@ -4,7 +4,7 @@ import functools
 import logging
 import os
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Literal
 
 from raywe.config.lm import LmJob
 from raywe.config.text import TextSettings
@@ -36,12 +36,13 @@ def generate(model: Any, prompt: str = "", **settings: Any) -> str | list[str]:
     return open_lm(model).generate(prompt, **settings)
 
 
-def open_lm(model: Any) -> LanguageModel:
+def open_lm(model: Any, device: Literal["auto", "cpu", "cuda"] = "auto") -> LanguageModel:
     """`model`, or the language model that is stored there."""
-    found = load_artifact(model, KIND) if isinstance(model, str | os.PathLike) else model
-    if not isinstance(found, LanguageModel):
-        raise InputError(f"expected a language model, not {found!r:.80}")
-    return found
+    if isinstance(model, str | os.PathLike):
+        return load_artifact(model, KIND, device=device)
+    if not isinstance(model, LanguageModel):
+        raise InputError(f"expected a language model, not {model!r:.80}")
+    return model
 
 
 def run_lm(job: LmJob, reuse: bool = False) -> LanguageModel:

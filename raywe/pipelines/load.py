@@ -32,9 +32,9 @@ def load(location: str | os.PathLike[str], encoding: str = "utf-8") -> Any:
     return _read(artifact)
 
 
-def load_artifact(location: str | os.PathLike[str], kind: str) -> Any:
+def load_artifact(location: str | os.PathLike[str], kind: str, **options: Any) -> Any:
     """The model in an artifact, which must be of this kind."""
-    return _read(Artifact(location, kind))
+    return _read(Artifact(location, kind), **options)
 
 
 def load_vectors(
@@ -51,11 +51,11 @@ def load_vectors(
     return read_vectors(location, encoding, limit)
 
 
-def _read(artifact: Artifact) -> Any:
+def _read(artifact: Artifact, **options: Any) -> Any:
     module, name = _MODELS[artifact.manifest.kind].split(":")
     model = getattr(import_module(module), name)
     try:
-        return model.read(artifact)
+        return model.read(artifact, **options)
     except (KeyError, TypeError) as error:  # Files have hashes, but the manifest's `meta` has none.
         raise InputError(
             f"{artifact.location}: damaged artifact: its manifest lacks or garbles {error}"
