@@ -193,15 +193,19 @@ def ctranslate2_decoding(folder, setup):
     spec.optimize()
     (folder / "ct2").mkdir(exist_ok=True)
     spec.save(str(folder / "ct2"))
-    model = ctranslate2.Translator(
-        str(folder / "ct2"), compute_type="float32", intra_threads=setup["threads"]
-    )
 
-    def translate(sentences):
-        results = model.translate_batch(sentences, beam_size=BEAM, max_batch_size=BATCH)
-        return [result.hypotheses[0] for result in results]
+    def run(**threads):
+        model = ctranslate2.Translator(str(folder / "ct2"), compute_type="float32", **threads)
 
-    return timed(translate, folder)
+        def translate(sentences):
+            results = model.translate_batch(sentences, beam_size=BEAM, max_batch_size=BATCH)
+            return [result.hypotheses[0] for result in results]
+
+        return timed(translate, folder) | threads
+
+    # The threads either share each operation, or take a batch each. The faster way counts.
+    ways = run(intra_threads=setup["threads"]), run(inter_threads=setup["threads"], intra_threads=1)
+    return max(ways, key=lambda result: result["sentences_per_second"])
 
 
 def timed(translate, folder):

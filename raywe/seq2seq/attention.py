@@ -15,6 +15,8 @@ from raywe.training.tuning import project
 
 # cuDNN's attention compiles a plan for every new shape, and search meets one at each step.
 _GPU_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+_SHORT = 128
+"""Up to this length a CPU trains by plain products: the fused kernel gains nothing from threads."""
 
 
 def attend(query: Tensor, keys: Tensor, values: Tensor, bias: Tensor | None, heads: int) -> Tensor:
@@ -22,11 +24,18 @@ def attend(query: Tensor, keys: Tensor, values: Tensor, bias: Tensor | None, hea
     dtype = query.dtype
     # torch's fused CPU kernel is ten times slower in bfloat16 on sentences this short.
     inner = torch.promote_types(dtype, torch.float32) if query.is_cpu else dtype
-    q, k, v = (x.to(inner).unflatten(2, (heads, -1)).transpose(1, 2) for x in (query, keys, values))
+    parts = [x.unflatten(2, (heads, -1)).transpose(1, 2) for x in (query, keys, values)]
     mask = None if bias is None else bias.to(inner)
-    with nullcontext() if query.is_cpu else sdpa_kernel(_GPU_KERNELS):
-        mixed = scaled_dot_product_attention(q, k, v, mask, is_causal=bias is None)
-    return mixed.transpose(1, 2).flatten(2).to(dtype)
+    if query.is_cpu and query.requires_grad and keys.shape[1] <= _SHORT:
+        q, k, v = (x.to(inner, memory_format=torch.contiguous_format) for x in parts)
+        if mask is None:
+            mask = q.new_full((q.shape[2],) * 2, -torch.inf).triu_(1)
+        mixed = mask.add(q @ k.mT, alpha=q.shape[3] ** -0.5).softmax(3) @ v
+    else:
+        q, k, v = (x.to(inner) for x in parts)
+        with nullcontext() if query.is_cpu else sdpa_kernel(_GPU_KERNELS):
+            mixed = scaled_dot_product_attention(q, k, v, mask, is_causal=bias is None)
+    return mixed.transpose(1, 2).to(dtype, memory_format=torch.contiguous_format).flatten(2)
 
 
 def padding_bias(source: Tensor, dtype: torch.dtype) -> Tensor:

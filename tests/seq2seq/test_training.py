@@ -1,7 +1,10 @@
 import json
+import sys
+import time
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -153,3 +156,28 @@ def test_embeddings_start_from_vectors_and_stay_aligned(toy_job, tmp_path, width
     source = network.source_embedding(torch.tensor(languages.source.encode(["cat dog red"])[0]))
     target = network.target_embedding(torch.tensor(languages.target.encode(["Katze Hund rot"])[0]))
     assert torch.cosine_similarity(source, target).tolist() == pytest.approx([1] * 3, abs=1e-4)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("workers", [1, pytest.param(2, marks=pytest.mark.ray)])
+def test_the_same_command_resumes_after_the_driver_is_killed(cli, toy_job, tmp_path, workers):
+    job = toy_job | {"epochs": 12, "dropout": 0.1, "checkpoint_minutes": 0.002, "workers": workers}
+    flags = [f"--{name.replace('_', '-')}={value}" for name, value in job.items()]
+    command = ["train", "seq2seq", *flags, "--json", "--out"]
+    killed, unbroken = tmp_path / "killed", tmp_path / "unbroken"
+    with psutil.Popen([sys.executable, "-m", "raywe", *command, killed]) as driver:
+        while not (killed / ".raywe-work" / "checkpoint" / "manifest.json").exists():
+            assert driver.poll() is None
+            time.sleep(0.01)
+        family = driver.children(recursive=True)
+        driver.kill()
+    assert not (killed / "manifest.json").exists()
+    # Ray's agents can outlive their driver by more than a minute.
+    _, left = psutil.wait_procs(family, timeout=10)
+    for process in left:
+        process.kill()
+
+    summary = json.loads(cli(*command, killed).stdout)
+    assert 0 < summary["resumed_at"] < summary["updates"]
+    cli(*command, unbroken)
+    assert torch.equal(weights(raywe.load(killed)), weights(raywe.load(unbroken)))
