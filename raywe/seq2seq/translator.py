@@ -2,11 +2,11 @@
 
 import copy
 import os
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal, NamedTuple, TypeVar, overload
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -24,7 +24,8 @@ from raywe.seq2seq.transformer import Transformer
 from raywe.storage.artifact import Artifact, ArtifactWriter, write_artifact
 from raywe.text.batching import BatchSize, Sequences
 from raywe.text.sentence_codes import PAD, START, UNKNOWN
-from raywe.text.sentences import translate_by_sentence
+from raywe.text.sentences import Abilities
+from raywe.text.translating import Hypothesis, SentenceTranslator
 from raywe.training.tuning import keep_freed_memory
 from raywe.training.weights import read_weights, write_weights
 
@@ -35,20 +36,11 @@ MAX_TOKENS = 4096
 _SENTENCES_AT_ONCE = {"cpu": 64, "cuda": 1024}
 
 Device = Literal["auto", "cpu", "cuda"]
-T = TypeVar("T")
-
-
-class Hypothesis(NamedTuple):
-    text: str
-    score: float
-    """The log-probability, over the number of tokens to the power `length_penalty`."""
-
-
 Deliver = Callable[[int, list[Hypothesis]], object]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Translator:
+class Translator(SentenceTranslator):
     """`settings`, wherever a method takes them, are those of `SearchSettings`."""
 
     networks: Sequence[Network]
@@ -79,39 +71,41 @@ class Translator:
     def device(self) -> torch.device:
         return self.networks[0].source_embedding.weight.device
 
-    @overload
-    def translate(self, text: str, **settings: Any) -> str: ...
-    @overload
-    def translate(self, text: list[str], **settings: Any) -> list[str]: ...
-    def translate(self, text: str | list[str], **settings: Any) -> str | list[str]:
-        """The best translation of a text of any length, or of each in a list."""
-        ranked = self.nbest([text] if isinstance(text, str) else list(text), 1, **settings)
-        return ranked[0][0] if isinstance(text, str) else [best for best, *_ in ranked]
-
-    def nbest(self, texts: Sequence[str], top: int, **settings: Any) -> list[list[str]]:
-        """Up to `top` translations of each text, best first; the beam is widened to `top`.
-
-        Texts are split into sentences. Layout, addresses, numbers and unknown symbols are kept.
-        """
-        _require_list(texts)
-        if top < 1:
-            raise InputError(f"top must be at least 1, not {top}")
-        search = SearchSettings.parse(settings)
-        search = search.replace(beam=max(search.beam, top))
-
-        async def decode(sentences: list[str]) -> list[list[str]]:
-            return [[one.text for one in ranked] for ranked in self._search(sentences, search)]
-
-        ranked = _result_of(translate_by_sentence(decode, list(texts), self.languages.abilities))
-        return [translations[:top] for translations in ranked]
+    @property
+    def abilities(self) -> Abilities:
+        return self.languages.abilities
 
     def search(self, sentences: Sequence[str], **settings: Any) -> list[list[Hypothesis]]:
-        """The beam's distinct translations of each sentence, taken whole, with their scores."""
-        return self._search(sentences, SearchSettings.parse(settings))
+        """A score is the log-probability, over the tokens to the power `length_penalty`."""
+        results: list[list[Hypothesis]] = [[] for _ in sentences]
+        self.search_each(sentences, results.__setitem__, **settings)
+        return results
 
     def search_each(self, sentences: Sequence[str], deliver: Deliver, **settings: Any) -> None:
         """Call `deliver(position, translations)` as each sentence ends, maybe on another thread."""
-        self._search_each(sentences, deliver, SearchSettings.parse(settings))
+        search, networks = SearchSettings.parse(settings), self._searched
+        encoded = self._encoded(sentences, "source")
+        limits = 3 * encoded.lengths + 10
+        banned = [PAD, START] + [UNKNOWN] * (self.languages.tokens == "pieces")
+
+        def run(rows: np.ndarray) -> None:
+            source = self._tensor(encoded, rows)
+            for number, ranked in beam_search(
+                networks, source, limits[rows], search.beam, search.length_penalty, banned
+            ):
+                row = int(rows[number])
+                deliver(row, self._spelt(sentences[row], ranked))
+
+        batches, threads = self._batches([encoded], search), torch.get_num_threads()
+        # torch spreads each operation over the threads. Packed networks get sentences each instead.
+        if threads == 1 or len(sentences) < 2 or any(isinstance(n, Network) for n in networks):
+            for rows in batches:
+                run(rows)
+            return
+        ways = min(threads, -(-2 * threads // len(batches)))
+        parts = [rows[first::ways] for rows in batches for first in range(min(ways, len(rows)))]
+        with ThreadPoolExecutor(threads) as pool:
+            list(pool.map(run, parts))
 
     def score(self, sources: Sequence[str], targets: Sequence[str]) -> list[tuple[float, int]]:
         """Each target's log-probability given its source, and its length in tokens."""
@@ -187,38 +181,6 @@ class Translator:
             network.to(resolve_device(device))
         return cls(networks, shapes, languages, artifact.meta["summary"])
 
-    def _search(self, sentences: Sequence[str], search: SearchSettings) -> list[list[Hypothesis]]:
-        results: list[list[Hypothesis]] = [[] for _ in sentences]
-        self._search_each(sentences, results.__setitem__, search)
-        return results
-
-    def _search_each(
-        self, sentences: Sequence[str], deliver: Deliver, search: SearchSettings
-    ) -> None:
-        languages, networks = self.languages, self._searched
-        encoded = self._encoded(sentences, "source")
-        limits = 3 * encoded.lengths + 10
-        banned = [PAD, START] + [UNKNOWN] * (languages.tokens == "pieces")
-
-        def run(rows: np.ndarray) -> None:
-            source = self._tensor(encoded, rows)
-            for number, ranked in beam_search(
-                networks, source, limits[rows], search.beam, search.length_penalty, banned
-            ):
-                row = int(rows[number])
-                deliver(row, self._spelt(sentences[row], ranked))
-
-        batches, threads = self._batches([encoded], search), torch.get_num_threads()
-        # torch spreads each operation over the threads. Packed networks get sentences each instead.
-        if threads == 1 or len(sentences) < 2 or any(isinstance(n, Network) for n in networks):
-            for rows in batches:
-                run(rows)
-            return
-        ways = min(threads, -(-2 * threads // len(batches)))
-        parts = [rows[first::ways] for rows in batches for first in range(min(ways, len(rows)))]
-        with ThreadPoolExecutor(threads) as pool:
-            list(pool.map(run, parts))
-
     @cached_property
     def _searched(self) -> list[Network | PackedTransformer]:
         on_cpu = self.device.type == "cpu"
@@ -236,11 +198,13 @@ class Translator:
         return list(texts.values())
 
     def _encoded(self, sentences: Sequence[str], side: Literal["source", "target"]) -> Sequences:
-        _require_list(sentences)
+        if isinstance(sentences, str):
+            raise InputError("expected a list of strings, even for one sentence")
         encoded = Sequences.from_lists(getattr(self.languages, side).encode(sentences))
         if len(long := np.flatnonzero(encoded.lengths > MAX_TOKENS)):
             raise InputError(
-                f"{side} sentence {long[0] + 1} is longer than the limit of {MAX_TOKENS:,} tokens"
+                f"the {side} sentence that starts {sentences[long[0]][:40]!r} is longer than "
+                f"the limit of {MAX_TOKENS:,} tokens"
             )
         return encoded
 
@@ -255,17 +219,3 @@ class Translator:
 
     def _tensor(self, side: Sequences, rows: np.ndarray) -> Tensor:
         return torch.from_numpy(side.padded(rows)).to(self.device)
-
-
-def _require_list(texts: Sequence[str]) -> None:
-    if isinstance(texts, str) or not all(isinstance(text, str) for text in texts):
-        raise InputError("expected a list of strings, even for one sentence")
-
-
-def _result_of(coroutine: Coroutine[Any, Any, T]) -> T:
-    """Run a coroutine that never waits. `asyncio.run` would fail in a notebook or a server."""
-    try:
-        coroutine.send(None)
-    except StopIteration as finished:
-        return finished.value
-    raise RuntimeError("the coroutine waited")
