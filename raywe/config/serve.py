@@ -7,13 +7,14 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from raywe.config.base import Job, Locations
+from raywe.config.lm import GuideSettings
 from raywe.config.seq2seq import SearchSettings
 from raywe.errors import InputError
 
 API_KEY_VARIABLE = "RAYWE_API_KEY"
 
 
-class ServeSettings(SearchSettings):
+class ServeSettings(GuideSettings, SearchSettings):
     """Where the endpoint listens, who may call it, and how much it takes on."""
 
     host: str = Field("127.0.0.1", min_length=1)
@@ -41,7 +42,7 @@ class ServeSettings(SearchSettings):
     reload_seconds: float = Field(2, ge=0)
     """How often to look for a new version of each model; 0 never looks."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
-    """seq2seq: where to compute; auto takes a GPU when there is one."""
+    """seq2seq, lm: where to compute; auto takes a GPU when there is one."""
 
     @model_validator(mode="after")
     def _check_replicas(self) -> Self:
@@ -69,6 +70,10 @@ class ServeJob(ServeSettings, Job):
     """Alignments and seq2seq models. Several seq2seq models for one pair make an ensemble."""
     address: str | None = None
     """A Ray cluster to run on. Otherwise RAY_ADDRESS, or this machine."""
+
+    def artifacts(self) -> list[str]:
+        """Every location that the replicas read."""
+        return [*self.models, self.lm] if self.lm else list(self.models)
 
 
 def _is_loopback(host: str) -> bool:

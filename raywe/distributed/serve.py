@@ -121,7 +121,7 @@ def _haproxy_variables(folder: str) -> dict[str, str]:
 
 
 def _placement(job: ServeJob) -> Placement:
-    if not (is_private() or any(map(files.is_local, job.models))):
+    if not (is_private() or any(map(files.is_local, job.artifacts()))):
         return anywhere(job)
     # Other nodes may not have this disk. Replicas that hold no CPU start on a full node, and on a
     # head node that offers none.

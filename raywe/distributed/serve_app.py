@@ -19,7 +19,7 @@ from raywe.config.serve import ServeJob
 from raywe.distributed.serve_scaling import Measured, replicas_for_load
 from raywe.errors import InputError
 from raywe.serving.bundling import Bundler
-from raywe.serving.catalog import Catalog
+from raywe.serving.catalog import Catalog, guided_pairs
 from raywe.serving.endpoint import Endpoint
 from raywe.serving.metrics import Metrics
 from raywe.serving.models import Latest, Pair, open_translation_model
@@ -30,6 +30,7 @@ CLUSTER_MAX_REPLICAS = 8
 METRICS_SECONDS = 2
 QUIET = {"enable_access_log": False, "log_level": "WARNING"}
 """At INFO, a record is built for each request even with the access log off."""
+_CHANGED = "A model's kind or languages have changed; restart the server if this lasts"
 
 
 class Words(Measured):
@@ -38,14 +39,16 @@ class Words(Measured):
     A call to another deployment would cost several times as much as the lookup.
     """
 
-    def __init__(self, job: ServeJob, sentences: DeploymentHandle | None) -> None:
+    def __init__(
+        self, job: ServeJob, sentences: DeploymentHandle | None, guided: list[Pair]
+    ) -> None:
         context = serve.get_replica_context()
         # gRPC is far cheaper, and a handle keeps the default of the process that made it.
         self._sentences = sentences and sentences.options(_by_reference=False)
         self._metrics = Metrics()
         self._prefix = metrics_prefix(context.app_name)
         self._own_key = self._prefix + context.replica_id.unique_id
-        catalog = Latest(job.models, Catalog.open)
+        catalog = Latest(job.models, lambda locations: Catalog.open(locations, guided))
         catalog.follow(job.reload_seconds, self._metrics.count_reload)
         translation = Translation(job, self._metrics, Bundler(self._decode))
         self._endpoint = Endpoint(catalog, translation, lambda: asyncio.to_thread(self._snapshots))
@@ -58,9 +61,11 @@ class Words(Measured):
 
     async def _decode(self, pair: Pair, texts: list[str], top: int) -> list[list[str]]:
         if self._sentences is None:
-            raise Refusal(503, "A seq2seq model has replaced an alignment; restart the server")
+            raise Refusal(503, _CHANGED)
         try:
             return await self._sentences.remote(pair, texts, top)
+        except KeyError:
+            raise Refusal(503, _CHANGED) from None
         except (ray.exceptions.RayActorError, RayServeException):
             raise Refusal(503, "The sentence translator is restarting; try again shortly") from None
 
@@ -83,7 +88,7 @@ class Words(Measured):
 
 
 class Sentences(Measured):
-    """Runs the seq2seq models, in replicas that scale on their own."""
+    """Runs the seq2seq models and the language model, in replicas that scale on their own."""
 
     def __init__(self, job: ServeJob, threads: int) -> None:
         from raywe.serving.decoding import Decoder
@@ -129,7 +134,8 @@ def application(job: ServeJob, placement: Placement) -> serve.Application:
     job = job.replace(api_key=job.required_key())  # Replicas do not share this environment.
     kinds = {location: open_translation_model(location).manifest.kind for location in job.models}
     sentences = None
-    if translators := [location for location in job.models if kinds[location] == "seq2seq"]:
+    # A language model needs the alignments too.
+    if needed := [location for location in job.models if job.lm or kinds[location] == "seq2seq"]:
         on_gpu = placement.has_gpu and job.device != "cpu"
         sentences = serve.deployment(
             Sentences,
@@ -137,7 +143,7 @@ def application(job: ServeJob, placement: Placement) -> serve.Application:
             ray_actor_options=placement.actor_options | {"num_gpus": int(on_gpu)},
             **_scaling(job, placement),
         ).bind(
-            job.replace(models=translators, device="cuda" if on_gpu else "cpu"),
+            job.replace(models=needed, device="cuda" if on_gpu else "cpu"),
             1 if on_gpu else placement.threads,
         )
     return serve.deployment(
@@ -147,7 +153,7 @@ def application(job: ServeJob, placement: Placement) -> serve.Application:
         max_queued_requests=1024,
         ray_actor_options=placement.actor_options,
         **_scaling(job, placement),
-    ).bind(job, sentences)
+    ).bind(job, sentences, guided_pairs(job))
 
 
 def _scaling(job: ServeJob, placement: Placement) -> dict[str, Any]:

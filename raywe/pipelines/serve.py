@@ -9,7 +9,7 @@ from typing import Any
 
 from raywe.config.serve import ServeJob, ServeSettings
 from raywe.pipelines.placement import cluster_in_use
-from raywe.serving.catalog import Catalog
+from raywe.serving.catalog import Catalog, guided_pairs
 from raywe.serving.ports import free_port
 from raywe.storage import files
 
@@ -32,8 +32,9 @@ def serving(job: ServeJob) -> Iterator[str]:
     """Yield the base URL once the endpoint answers, and take the endpoint down afterwards."""
     if not cluster_in_use(job.address):  # There, Serve may already hold the port for us.
         check_serve_settings(job)
-    Catalog.open(job.models)  # A bad model is reported before Ray starts.
-    job = job.replace(models=[files.absolute(location) for location in job.models])
+    Catalog.open(job.models, guided_pairs(job))  # A bad model is reported before Ray starts.
+    models = [files.absolute(location) for location in job.models]
+    job = job.replace(models=models, lm=job.lm and files.absolute(job.lm))
 
     from raywe.distributed.runtime import ray_cluster
     from raywe.distributed.serve import deployed

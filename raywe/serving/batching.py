@@ -1,4 +1,4 @@
-"""Dynamic batching on threads. Unlike `serve.batch`, it hands back each result when it is ready."""
+"""Dynamic batching, in which each free thread takes its share of the texts that wait."""
 
 import asyncio
 from collections.abc import Callable, Hashable
@@ -9,9 +9,6 @@ from typing import Any, Generic, NamedTuple, TypeVar
 Key = TypeVar("Key", bound=Hashable)
 Result = TypeVar("Result")
 
-Deliver = Callable[[int, Any], object]
-"""Takes a text's position in its batch, and its result."""
-
 
 class _Item(NamedTuple):
     key: Any
@@ -20,14 +17,14 @@ class _Item(NamedTuple):
 
 
 class Batcher(Generic[Key, Result]):
-    """Runs `run(key, texts, deliver)` on `threads` threads, for up to `size` texts with one key.
+    """Runs `run(key, texts)` on `threads` threads, for up to `size` texts with one key.
 
     No thread waits for a batch to fill: one fills while every thread is busy.
     """
 
     def __init__(
         self,
-        run: Callable[[Key, list[str], Deliver], object],
+        run: Callable[[Key, list[str]], list[Result]],
         size: int,
         threads: int = 1,
         prepare_thread: Callable[[], object] | None = None,
@@ -49,9 +46,8 @@ class Batcher(Generic[Key, Result]):
         loop = asyncio.get_running_loop()
         while self._free and (batch := self._take()):
             self._free -= 1
-            deliver = partial(loop.call_soon_threadsafe, _deliver, batch)
             texts = [item.text for item in batch]
-            work = loop.run_in_executor(self._pool, self._run, batch[0].key, texts, deliver)
+            work = loop.run_in_executor(self._pool, self._run, batch[0].key, texts)
             work.add_done_callback(partial(self._finish, batch))
 
     def _take(self) -> list[_Item]:
@@ -67,13 +63,12 @@ class Batcher(Generic[Key, Result]):
 
     def _finish(self, batch: list[_Item], work: asyncio.Future) -> None:
         self._free += 1
-        if error := work.exception():
-            for item in batch:
-                if not item.reply.done():
-                    item.reply.set_exception(error)
         self._start()
-
-
-def _deliver(batch: list[_Item], position: int, result: object) -> None:
-    if not (reply := batch[position].reply).done():
-        reply.set_result(result)
+        error = work.exception()
+        for position, item in enumerate(batch):
+            if item.reply.done():
+                continue
+            if error:
+                item.reply.set_exception(error)
+            else:
+                item.reply.set_result(work.result()[position])

@@ -9,6 +9,7 @@ from typing import Any
 from babel import Locale
 
 from raywe.alignment.alignment import Alignment
+from raywe.config.serve import ServeJob
 from raywe.errors import InputError
 from raywe.serving.lookup import Dictionary
 from raywe.serving.models import Pair, open_translation_model, pair_of
@@ -28,25 +29,27 @@ UNSEEN_RANK = 1e7
 
 @dataclass(frozen=True)
 class Catalog:
-    """Alignments are open here. Seq2seq models are only named: other replicas run them."""
+    """Alignments are open here. Sentence translators are only named: other replicas run them."""
 
     dictionaries: dict[Pair, Dictionary] = field(default_factory=dict)
     """Both directions of each alignment."""
     forward: list[Pair] = field(default_factory=list)
     """The directions in which the alignments were trained."""
-    sentence_models: dict[Pair, list[str]] = field(default_factory=dict)
+    sentence_pairs: list[Pair] = field(default_factory=list)
+    """The directions that have a seq2seq model or a language model."""
     ranks: dict[str, Rank] = field(default_factory=dict)
     """For each language whose words are known."""
 
     @classmethod
-    def open(cls, locations: Sequence[str]) -> "Catalog":
-        catalog, alignments = cls(), {}
+    def open(cls, locations: Sequence[str], guided: Sequence[Pair] = ()) -> "Catalog":
+        """`guided` are the directions in which a language model chooses the words."""
+        catalog, alignments = cls(sentence_pairs=list(guided)), {}
         for artifact in map(open_translation_model, locations):
             pair = pair_of(artifact)
             if pair[0] == pair[1]:
                 raise InputError(f"{artifact.location}: both its languages are named {pair[0]!r}")
             if artifact.manifest.kind == "seq2seq":
-                catalog.sentence_models.setdefault(pair, []).append(artifact.location)
+                catalog.sentence_pairs.append(pair)
                 catalog.ranks.update(_frequent_words(artifact))
             elif pair in catalog.forward:
                 raise InputError(f"{artifact.location}: a second alignment for {'-'.join(pair)}")
@@ -62,7 +65,7 @@ class Catalog:
 
     @cached_property
     def pairs(self) -> list[Pair]:
-        return sorted({*self.dictionaries, *self.sentence_models})
+        return sorted({*self.dictionaries, *self.sentence_pairs})
 
     @cached_property
     def codes(self) -> list[str]:
@@ -108,6 +111,15 @@ class Catalog:
             {"language": code, "confidence": round(100 * odds[code] / sum(odds.values()), 1)}
             for code in sorted(among, key=costs.__getitem__)
         ]
+
+
+def guided_pairs(job: ServeJob) -> list[Pair]:
+    """The directions that the job's language model guides. It raises if there are none."""
+    if not job.lm:
+        return []
+    from raywe.serving.decoding import guided_translators
+
+    return list(guided_translators(job.replace(device="cpu")))
 
 
 def _cost(words: list[str], rank: Rank) -> float:

@@ -1,57 +1,78 @@
-"""Sentence translation for many requests at once. Only its own replicas import this, and torch."""
+"""Sentence translation for many requests at once. It needs torch, which `Words` never imports."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
 import torch
 
+from raywe.alignment.alignment import Alignment
 from raywe.config.serve import ServeJob
+from raywe.errors import InputError
+from raywe.lm.model import KIND, LanguageModel
 from raywe.seq2seq.translator import Translator
-from raywe.serving.batching import Batcher, Deliver
+from raywe.serving.batching import Batcher
 from raywe.serving.models import Latest, Pair, open_translation_model, pair_of
+from raywe.storage.artifact import Artifact
 from raywe.text.sentences import SENTENCES_PER_CALL, translate_by_sentence
+from raywe.text.translating import SentenceTranslator
+from raywe.translation.guided import GuidedTranslator, direction_for
 
 BATCH_SENTENCES = 64
 
 
 class Decoder:
-    """The job's seq2seq models. Each of `threads` threads decodes a batch of its own."""
+    """The job's sentence translators. Each of `threads` threads decodes a batch of its own."""
 
     def __init__(self, job: ServeJob, threads: int) -> None:
         self._job = job
-        self._batcher: Batcher[tuple[Translator, int], list[str]] = Batcher(
+        self._batcher: Batcher[tuple[SentenceTranslator, int], list[str]] = Batcher(
             self._search,
             job.batch_size or BATCH_SENTENCES,
             threads,
             partial(torch.set_num_threads, 1),
         )
-        self.models = Latest(job.models, self._load)
+        self.models = Latest(job.artifacts(), lambda _: self._load())
 
     async def __call__(self, pair: Pair, texts: list[str], top: int) -> list[list[str]]:
         model, beam = self.models.current[pair], max(self._job.beam, top)
         ranked = await translate_by_sentence(
             lambda sentences: self._batcher((model, beam), sentences),
             texts,
-            replace(model.languages.abilities, per_call=SENTENCES_PER_CALL),
+            replace(model.abilities, per_call=SENTENCES_PER_CALL),
         )
         return [translations[:top] for translations in ranked]
 
-    def _search(self, key: tuple[Translator, int], sentences: list[str], deliver: Deliver) -> None:
+    def _search(self, key: tuple[SentenceTranslator, int], sentences: list[str]) -> list[list[str]]:
         model, beam = key
-        model.search_each(
-            sentences,
-            lambda position, ranked: deliver(position, [one.text for one in ranked]),
-            beam=beam,
-            **self._job.model_dump(include={"length_penalty", "batch_size"}),
-        )
+        settings = self._job.model_dump(include={"length_penalty", "batch_size"})
+        found = model.search(sentences, beam=beam, **settings)
+        return [[one.text for one in ranked] for ranked in found]
 
-    def _load(self, locations: Sequence[str]) -> dict[Pair, Translator]:
+    def _load(self) -> dict[Pair, SentenceTranslator]:
         members: dict[Pair, list[Translator]] = {}
-        for artifact in map(open_translation_model, locations):
-            model = Translator.read(artifact, self._job.device)
-            members.setdefault(pair_of(artifact), []).append(model)
-        models = {pair: Translator.ensemble(models) for pair, models in members.items()}
-        for model in models.values():
-            model.search(["a"])  # Packs the weights and compiles, before any request.
-        return models
+        for artifact in map(open_translation_model, self._job.models):
+            if artifact.manifest.kind == "seq2seq":
+                model = Translator.read(artifact, self._job.device)
+                members.setdefault(pair_of(artifact), []).append(model)
+        ensembles = {pair: Translator.ensemble(models) for pair, models in members.items()}
+        translators: dict[Pair, SentenceTranslator] = {**guided_translators(self._job), **ensembles}
+        for translator in translators.values():
+            translator.search(["a"])  # Packs the weights and compiles, before any request.
+        return translators
+
+
+def guided_translators(job: ServeJob) -> dict[Pair, GuidedTranslator]:
+    """One for each direction of the job's alignments that leads into the language of its `lm`."""
+    if not job.lm:
+        return {}
+    artifacts = map(open_translation_model, job.models)
+    forward = [Alignment.read(one) for one in artifacts if one.manifest.kind == "alignment"]
+    if not forward:
+        raise InputError("lm needs an alignment, among whose translations it chooses")
+    lm = LanguageModel.read(Artifact(job.lm, KIND), job.device)
+    # As in the catalog, a trained direction outranks the reverse of another alignment.
+    fitting = direction_for([*(one.reverse() for one in forward), *forward], lm)
+    return {
+        (one.source_lang, one.target_lang): GuidedTranslator(one, lm, job.lm_weight)
+        for one in fitting
+    }

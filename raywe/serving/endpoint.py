@@ -133,7 +133,7 @@ class Endpoint:
     def _frontend_settings(self) -> Response:
         catalog = self._catalog.current
         named = {language["code"]: language["name"] for language in catalog.languages}
-        source, target = [*catalog.sentence_models, *catalog.forward][0]
+        source, target = [*catalog.sentence_pairs, *catalog.forward][0]
         return _Json(
             {
                 "keyRequired": self._key is not None,

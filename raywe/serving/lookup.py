@@ -1,12 +1,11 @@
 """Translations of words: from the table at once, or from a scan that many requests share."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from raywe.alignment.alignment import Alignment, Candidate
-from raywe.serving.batching import Batcher, Deliver
+from raywe.serving.batching import Batcher
 
 BATCH_WORDS = 1000
 BLOCK_WORDS = 2048
@@ -30,7 +29,9 @@ class Dictionary:
         self._rows, self._scores, self._chances = (
             array.ravel().data for array in (rows, *_score_table(alignment))
         )
-        self._scan: Batcher[int, list[Candidate]] = Batcher(partial(_scan, alignment), BATCH_WORDS)
+        self._scan: Batcher[int, list[Candidate]] = Batcher(
+            lambda top, words: alignment.candidates(words, top), BATCH_WORDS
+        )
 
     async def results(self, words: list[str], top: int) -> list[dict[str, Any]]:
         """A `schema.WordResult` for each of `words`."""
@@ -70,11 +71,6 @@ class Dictionary:
             {"word": words[rows[i]], "score": scores[i] / UNITS, "confidence": chances[i] / UNITS}
             for i in range(start, start + min(top, self._width))
         ]
-
-
-def _scan(alignment: Alignment, top: int, words: list[str], deliver: Deliver) -> None:
-    for position, candidates in enumerate(alignment.candidates(words, top)):
-        deliver(position, candidates)
 
 
 def _score_table(alignment: Alignment) -> tuple[np.ndarray, np.ndarray]:

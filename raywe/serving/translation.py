@@ -68,7 +68,7 @@ class Translation:
         pair, text = (query.source, query.target), query.q
         if query.alternatives or query.glossary or query.format != "text" or type(text) is not str:
             return None
-        if pair in catalog.sentence_models or pair not in catalog.dictionaries:
+        if pair in catalog.sentence_pairs or pair not in catalog.dictionaries:
             return None
         word = translate_word(catalog.dictionaries[pair].alignment, text)
         if not word or len(text) > self.settings.max_chars:
@@ -90,7 +90,7 @@ class Translation:
     async def _run(
         self, catalog: Catalog, pair: Pair, fragments: list[str], top: int
     ) -> list[list[str]]:
-        if pair in catalog.sentence_models:
+        if pair in catalog.sentence_pairs:
             translations = await self.decode(pair, fragments, top)
         elif pair in catalog.dictionaries:
             dictionary = catalog.dictionaries[pair]

@@ -69,3 +69,12 @@ def translator(tmp_path_factory):
     languages = {"source_lang": "de", "target_lang": "fr"}
     raywe.train_seq2seq(folder / "de", folder / "fr", folder / "model", **settings, **languages)
     return str(folder / "model")
+
+
+@pytest.fixture(scope="session")
+def french_lm(tmp_path_factory):
+    """The folder of a barely trained model of the French words."""
+    folder = tmp_path_factory.mktemp("lm")
+    (folder / "fr").write_text((WORDS["fr"] + "\n") * 100)
+    raywe.train_lm(folder / "fr", folder / "model", dim=16, epochs=1, validations=1, threads=1)
+    return str(folder / "model")

@@ -1,5 +1,4 @@
 import asyncio
-import threading
 
 from hypothesis import given
 from hypothesis import strategies as st
@@ -11,12 +10,11 @@ def gather(calls, size, threads=1, cancel=()):
     """The outcome of each call, and the batches that ran."""
     batches = []
 
-    def run(key, texts, deliver):
+    def run(key, texts):
         batches.append(texts)
         if key == "bad":
             raise ValueError(key)
-        for position in reversed(range(len(texts))):
-            deliver(position, key + texts[position])
+        return [key + text for text in texts]
 
     async def main():
         batcher = Batcher(run, size, threads)
@@ -51,20 +49,3 @@ def test_free_threads_share_the_work():
 def test_a_failure_reaches_only_its_own_batch():
     (failed, done), _ = gather([("bad", ["1"]), ("a", ["2"])], size=9)
     assert isinstance(failed, ValueError) and done == ["a2"]
-
-
-def test_a_result_does_not_wait_for_the_rest_of_its_batch():
-    has_first = threading.Event()
-
-    def run(key, texts, deliver):
-        deliver(0, "first")
-        deliver(1, has_first.wait(10))
-
-    async def main():
-        batcher = Batcher(run, 2)
-        first, second = (asyncio.create_task(batcher("a", [text])) for text in "12")
-        await first
-        has_first.set()
-        return await second
-
-    assert asyncio.run(main()) == [True]

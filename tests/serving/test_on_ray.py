@@ -41,19 +41,10 @@ class Server(NamedTuple):
 
 
 @pytest.fixture(scope="module")
-def server(models, subword_model, translator, tmp_path_factory):
+def server(models, subword_model, translator, french_lm, tmp_path_factory):
     german = Path(shutil.copytree(models[1], tmp_path_factory.mktemp("served") / "de"))
-    command = [
-        sys.executable,
-        "-m",
-        "raywe",
-        "serve",
-        subword_model,
-        german,
-        translator,
-        "--port",
-        "0",
-    ]
+    served = [subword_model, german, translator, "--lm", french_lm, "--lm-weight", "5"]
+    command = [sys.executable, "-m", "raywe", "serve", *served, "--port", "0"]
     with tempfile.TemporaryDirectory(dir="/tmp") as folder:  # Short, for Ray's sockets.
         environment = os.environ | {"RAYWE_API_KEY": KEY, "RAY_TMPDIR": folder}
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
@@ -70,7 +61,7 @@ def server(models, subword_model, translator, tmp_path_factory):
 
 def test_the_libretranslate_client_works_unchanged(server):
     client = LibreTranslateAPI(server.url, KEY)
-    assert client.translate("The cat sees a dog.", "en", "fr") == "Le chat voit un chien."
+    assert client.translate("Le chat voit un chien.", "fr", "en") == "The cat sees a dog."
     assert client.translate("l’été rouge", "auto", "en") == "l’summer red"
     assert client.detect("der Hund und ich")[0]["language"] == "de"
     assert [language["code"] for language in client.languages()] == ["de", "en", "fr"]
@@ -101,6 +92,15 @@ def test_concurrent_sentences_match_offline_decoding(server, translator):
     with ThreadPoolExecutor(8) as pool:
         assert list(pool.map(ask, texts)) == expected
     assert expected[0][0] != texts[0]
+
+
+def test_a_language_model_guides_its_own_direction(server, subword_model, french_lm):
+    texts = ["The cat the dog house.", "water sees summer\n\n42 zz 🙂", "cat"]
+    expected = raywe.translate(subword_model, texts, top=3, lm=french_lm, lm_weight=5)
+    reply = server.post("/translate", q=texts, source="en", target="fr", alternatives=2).json()
+    assert reply["translatedText"] == [best for best, *_ in expected]
+    assert reply["alternatives"] == [others for _, *others in expected]
+    assert expected != raywe.translate(subword_model, texts, top=3)
 
 
 def test_a_large_body_gets_413(server):
@@ -151,13 +151,14 @@ def test_request_text_and_the_key_are_not_logged(server):
         assert not re.search(f"confidential|{KEY}".encode(), path.read_bytes()), path
 
 
-def test_mistakes_are_reported_before_ray_starts(cli, models, tmp_path, monkeypatch):
+def test_mistakes_are_reported_before_ray_starts(cli, models, french_lm, tmp_path, monkeypatch):
     monkeypatch.delenv("RAYWE_API_KEY", raising=False)
     with socket.create_server(("127.0.0.1", 0), reuse_port=True) as taken:
         for arguments, cause in (
             ([models[0], "--port", taken.getsockname()[1]], "is in use"),
             ([models[0], "--host", "0.0.0.0"], "RAYWE_API_KEY"),
             ([tmp_path / "none", "--port", 0], "no such folder"),
+            ([models[1], "--lm", french_lm, "--port", 0], "no model of the target language"),
         ):
             said = cli("serve", *arguments, status=2).stderr
             assert cause in said and "Ray" not in said
