@@ -7,8 +7,8 @@ from raywe.alignment.spaces import Maps
 PRIOR_PAIRS_PER_DIM = 0.25
 """Whitening acts as if it had seen this many more pairs, evenly spread; small dictionaries would
 otherwise blow up the directions that they miss."""
-COLOUR = 0.5
-"""How much of the whitening is undone. On held-out words, all or none costs a point of P@1."""
+COLOUR = 0.6
+"""How much of the whitening a final map undoes. On held-out words, all costs a point of P@1."""
 
 
 def rotation(covariance: np.ndarray) -> np.ndarray:
@@ -29,13 +29,13 @@ def least_squares(source: np.ndarray, target: np.ndarray) -> Maps:
     return Maps(np.linalg.lstsq(source, target)[0], np.eye(target.shape[1], dtype=np.float32))
 
 
-def reweighted(source: np.ndarray, target: np.ndarray) -> Maps:
-    """Whiten, rotate, weight each direction by how well it agrees, and half undo the whitening.
+def reweighted(source: np.ndarray, target: np.ndarray, colour: float = COLOUR) -> Maps:
+    """Whiten, rotate, weight each direction by how well it agrees, and colour again.
 
     This is the chain of Artetxe et al. (2018), with the weights shared between the sides.
     """
-    source_white, source_colour = scatter_powers(source, -1, COLOUR)
-    target_white, target_colour = scatter_powers(target, -1, COLOUR)
+    source_white, source_colour = scatter_powers(source, -1, colour)
+    target_white, target_colour = scatter_powers(target, -1, colour)
     covariance = source_white @ (source.T @ target) @ target_white
     left, agreement, right = np.linalg.svd(covariance, full_matrices=False)
     weights = np.sqrt(agreement)

@@ -47,10 +47,12 @@ def polish(
     known: Pairs | None = None,
 ) -> Maps:
     """The final maps, refined over a vocabulary that grows to `words`. `known` pairs stay."""
-    inner: MappingKind = "reweighted" if kind == "rcsls" else kind  # RCSLS is too slow to repeat.
+    weighted = kind in ("reweighted", "rcsls")  # RCSLS is too slow to repeat.
     for size in np.geomspace(words, min(FIRST_WORDS, words), rounds)[::-1]:
-        matches = spaces.head(round(size)).mapped(fit(spaces, pairs, inner)).matches()
+        # Rounds that are left partly whitened drift towards their own mistakes.
+        maps = reweighted(*spaces.paired(pairs), colour=1) if weighted else fit(spaces, pairs, kind)
+        matches = spaces.head(round(size)).mapped(maps).matches()
         # Re-weighting learns which directions to trust from the doubtful pairs too.
-        pairs = matches.union() if inner == "reweighted" else matches.mutual()
+        pairs = matches.union() if weighted else matches.mutual()
         pairs = pairs.join(known) if known else pairs
     return fit(spaces, pairs, kind)

@@ -136,7 +136,8 @@ def _spaces(alignment: Alignment, source: Vectors, target: Vectors) -> str:
     rows = np.unique(np.linspace(0, count - 1, PLOTTED_WORDS).astype(int))
     partners = alignment.rank_rows(rows).rows[:, 0]
     labels = [source.words[row] for row in rows] + [target.words[row] for row in partners]
-    figure = Figure(figsize=(11, 5.5), layout="constrained")
+    figure = Figure(figsize=(11, 5.5))
+    figure.subplots_adjust(0.04, 0.02, 0.96, 0.94, wspace=0.1)
     stages = {"before": (source, target), "after": (alignment.source, alignment.target)}
     for axes, (stage, (left, right)) in zip(figure.subplots(1, 2), stages.items(), strict=True):
         sides = unit(left.matrix[rows]), unit(right.matrix[partners])
