@@ -30,7 +30,8 @@ def attend(query: Tensor, keys: Tensor, values: Tensor, bias: Tensor | None, hea
         q, k, v = (x.to(inner, memory_format=torch.contiguous_format) for x in parts)
         if mask is None:
             mask = q.new_full((q.shape[2],) * 2, -torch.inf).triu_(1)
-        mixed = mask.add(q @ k.mT, alpha=q.shape[3] ** -0.5).softmax(3) @ v
+        # Keys go down the columns, because a softmax along short rows is slow.
+        mixed = mask.mT.add(k @ q.mT, alpha=q.shape[3] ** -0.5).softmax(2).mT @ v
     else:
         q, k, v = (x.to(inner) for x in parts)
         with nullcontext() if query.is_cpu else sdpa_kernel(_GPU_KERNELS):

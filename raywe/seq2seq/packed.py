@@ -64,7 +64,7 @@ class _Search:
             before, self._history = self._history, _room(network.decoder[0], 2 * self._used)
             self._history[:, :start] = before[:, :start]
         newest = np.zeros((*tokens.shape, 1), np.int32)
-        newest[(*live, 0)] = np.arange(start, self._used)
+        newest[live[0], live[1], 0] = np.arange(start, self._used)
         self._places = np.concatenate([self._places, newest], axis=2)
 
         own = View(self._history, self._places[live], np.full(len(states), position + 1, np.int32))

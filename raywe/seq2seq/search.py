@@ -6,7 +6,7 @@ The beams are kept in NumPy. A GPU sends back only each hypothesis's likeliest n
 import functools
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -66,8 +66,8 @@ def beam_search(
     beam: int,
     length_penalty: float = 1.0,
     banned: Sequence[int] = (PAD, START),
-) -> Iterator[tuple[int, list[Found]]]:
-    """As each sentence ends, its row and `beam` translations of 1 to `limits` tokens, best first.
+) -> list[list[Found]]:
+    """Each sentence's `beam` translations of 1 to `limits` tokens, best first.
 
     As in Sutskever et al. 2014, a hypothesis that ends takes its place in the beam with it. Every
     rule looks at one sentence only, so its batch has no say in the result.
@@ -92,10 +92,8 @@ def beam_search(
             found[numbers[row]].append(Found(paths[row, parents[row, rank], 1:].tolist(), score))
             places[row] -= 1
         widths = alive.sum(1)
-        for number in numbers[widths == 0].tolist():
-            yield number, sorted(found[number], key=lambda one: -one.score)
         if not len(going := np.flatnonzero(widths)):
-            return
+            break
 
         kept = rows[going], np.argsort(~alive[going], kind="stable")[:, : widths.max()]
         scores = np.where(alive, scores, -np.inf)[kept]
@@ -104,6 +102,7 @@ def beam_search(
         numbers, places = numbers[going], places[going]
         for search in searches:
             search.reorder(going, parents)
+    return [sorted(ranked, key=lambda one: -one.score) for ranked in found]
 
 
 class _Choices(NamedTuple):

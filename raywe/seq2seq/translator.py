@@ -2,7 +2,7 @@
 
 import copy
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -36,7 +36,6 @@ MAX_TOKENS = 4096
 _SENTENCES_AT_ONCE = {"cpu": 64, "cuda": 1024}
 
 Device = Literal["auto", "cpu", "cuda"]
-Deliver = Callable[[int, list[Hypothesis]], object]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -77,35 +76,31 @@ class Translator(SentenceTranslator):
 
     def search(self, sentences: Sequence[str], **settings: Any) -> list[list[Hypothesis]]:
         """A score is the log-probability, over the tokens to the power `length_penalty`."""
-        results: list[list[Hypothesis]] = [[] for _ in sentences]
-        self.search_each(sentences, results.__setitem__, **settings)
-        return results
-
-    def search_each(self, sentences: Sequence[str], deliver: Deliver, **settings: Any) -> None:
-        """Call `deliver(position, translations)` as each sentence ends, maybe on another thread."""
         search, networks = SearchSettings.parse(settings), self._searched
         encoded = self._encoded(sentences, "source")
         limits = 3 * encoded.lengths + 10
         banned = [PAD, START] + [UNKNOWN] * (self.languages.tokens == "pieces")
+        results: list[list[Hypothesis]] = [[] for _ in sentences]
 
         def run(rows: np.ndarray) -> None:
             source = self._tensor(encoded, rows)
-            for number, ranked in beam_search(
+            found = beam_search(
                 networks, source, limits[rows], search.beam, search.length_penalty, banned
-            ):
-                row = int(rows[number])
-                deliver(row, self._spelt(sentences[row], ranked))
+            )
+            for row, ranked in zip(rows, found, strict=True):
+                results[row] = self._spelt(sentences[row], ranked)
 
         batches, threads = self._batches([encoded], search), torch.get_num_threads()
         # torch spreads each operation over the threads. Packed networks get sentences each instead.
         if threads == 1 or len(sentences) < 2 or any(isinstance(n, Network) for n in networks):
             for rows in batches:
                 run(rows)
-            return
-        ways = min(threads, -(-2 * threads // len(batches)))
-        parts = [rows[first::ways] for rows in batches for first in range(min(ways, len(rows)))]
-        with ThreadPoolExecutor(threads) as pool:
-            list(pool.map(run, parts))
+        else:
+            ways = min(threads, -(-2 * threads // len(batches)))  # Unless batches are many.
+            parts = [rows[n::ways] for rows in batches for n in range(min(ways, len(rows)))]
+            with ThreadPoolExecutor(threads) as pool:
+                list(pool.map(run, parts))
+        return results
 
     def score(self, sources: Sequence[str], targets: Sequence[str]) -> list[tuple[float, int]]:
         """Each target's log-probability given its source, and its length in tokens."""

@@ -47,7 +47,8 @@ class _CrossEntropy(torch.autograd.Function):
             chances.scatter_(1, wanted, (right - (1 - eps)).to(chances.dtype))
             by_states[part] = product(chances, weight)
             by_weight = product(chances.T, states[part]).add_(by_weight)
-        ctx.save_for_backward(((by_states - eps * mean_row) * real).to(states.dtype), by_weight)
+        by_states = ((by_states - eps * mean_row) * real).to(states.dtype)
+        ctx.save_for_backward(by_states, by_weight.contiguous())
         return total
 
     @staticmethod

@@ -21,8 +21,7 @@ def matrix(sentences):
 
 
 def beam_search(networks, sources, limits, *settings):
-    found = dict(search.beam_search(networks, matrix(sources), np.array(limits), *settings))
-    return [found[row] for row in range(len(sources))]
+    return search.beam_search(networks, matrix(sources), np.array(limits), *settings)
 
 
 @torch.no_grad()

@@ -53,11 +53,11 @@ def test_the_batch_has_no_say(model, toy_test):
     assert model.translate(toy_test[0]) == model.translate(toy_test[0], batch_size=1)
 
 
-def test_threads_have_no_say_and_each_sentence_is_delivered_once(model, toy_test):
-    alone, delivered = model.search(toy_test[0]), []
+def test_threads_have_no_say(model, toy_test):
+    alone = model.search(toy_test[0])
     torch.set_num_threads(3)
-    model.search_each(toy_test[0], lambda *result: delivered.append(result), batch_size=25)
-    assert sorted(delivered) == list(enumerate(alone))
+    assert model.search(toy_test[0], batch_size=25) == alone
+    assert model.search(toy_test[0][:2]) == alone[:2]
     assert model.search([]) == []
 
 
