@@ -1,6 +1,7 @@
 """Reading and writing users' files: local or remote, compressed or not."""
 
 import codecs
+import io
 import lzma
 import os
 import posixpath
@@ -10,7 +11,7 @@ import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import chain
-from typing import BinaryIO, cast
+from typing import Any, BinaryIO, cast
 
 import fsspec
 import pyarrow as pa
@@ -29,15 +30,15 @@ DATA_FOLDER = r"^data-[0-9a-f]{16}$"
 _SYSTEM_FILES = ("Thumbs.db", "desktop.ini")
 _DOCUMENTS = (".xlsx", ".xls", ".ods", ".numbers", ".docx", ".odt", ".rtf", ".pdf")
 
-# Arrow's zstd needs no further package.
-fsspec.compression.register_compression(
-    "zstd",
-    lambda file, mode: (pa.CompressedInputStream if "r" in mode else pa.CompressedOutputStream)(
-        file, "zstd"
-    ),
-    "zst",
-    force=True,
-)
+
+def _open_zstd(file: BinaryIO, mode: str) -> Any:
+    """Arrow's zstd needs no further package. Its own `read` leaks its buffer if it fails."""
+    if "r" in mode:
+        return io.BufferedReader(pa.CompressedInputStream(file, "zstd"))
+    return pa.CompressedOutputStream(file, "zstd")
+
+
+fsspec.compression.register_compression("zstd", _open_zstd, "zst", force=True)
 
 
 def locate(location: str) -> tuple[fsspec.AbstractFileSystem, str]:
