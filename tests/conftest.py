@@ -1,4 +1,6 @@
+import logging
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -32,6 +34,34 @@ def cli():
         done = subprocess.run(command, input=stdin, capture_output=True, text=True, **options)
         assert done.returncode == status, done.stderr
         assert "Traceback" not in done.stderr
+        return done
+
+    return run
+
+
+@pytest.fixture
+def command(capfd, monkeypatch, tmp_path):
+    """`cli`, in this process, which spares the imports. It returns `out` and `err`."""
+    from raywe.cli import main
+
+    def run(*args, stdin="", status=0):
+        (tmp_path / ".stdin").write_bytes(stdin if isinstance(stdin, bytes) else stdin.encode())
+        log, ended = logging.getLogger("raywe"), 0
+        level = log.level
+        capfd.readouterr()
+        with monkeypatch.context() as patch, (tmp_path / ".stdin").open() as file:
+            patch.setattr(sys, "argv", ["raywe", *map(str, args)])
+            patch.setattr(sys, "stdin", file)
+            patch.setattr(signal, "signal", lambda *_: None)
+            patch.setattr(log, "handlers", [])
+            patch.setattr(log, "propagate", True)
+            try:
+                main()
+            except SystemExit as stop:
+                ended = stop.code
+            log.setLevel(level)
+        done = capfd.readouterr()
+        assert ended == status, done.err
         return done
 
     return run

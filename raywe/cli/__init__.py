@@ -17,11 +17,12 @@ COMMANDS = {
     "embed": "Train word vectors.",
     "align": "Map two sets of word vectors into one space.",
     "lexicon": "Write an alignment's dictionary.",
-    "train": "Train a sentence translator or a language model.",
+    "train": "Train a sentence translator, a language model or a tagger.",
     "evaluate": "Score a model against gold data.",
     "translate": "Translate standard input, line by line.",
     "rescore": "Re-rank an n-best list with sentence translators.",
     "generate": "Sample text from a language model.",
+    "tag": "Tag the words of plain text or CoNLL-U.",
     "serve": "Answer translation requests over HTTP.",
     "similar": "List a word's nearest neighbours, or solve an analogy.",
     "convert": "Convert word vectors between formats.",
@@ -48,7 +49,7 @@ def main() -> None:
     _log_to_stderr()
     signal.signal(signal.SIGTERM, _exit_on_signal)
     try:
-        build_app()(exit_on_error=False, print_error=False)
+        build_app()(sys.argv[1:], exit_on_error=False, print_error=False)
         sys.stdout.flush()
     except CycloptsError as error:
         _fail(str(error), InputError.exit_status)

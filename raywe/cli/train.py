@@ -7,8 +7,9 @@ from cyclopts import App
 from raywe.cli.job_command import Result, job_command
 from raywe.config.lm import LmJob
 from raywe.config.seq2seq import Seq2SeqJob
+from raywe.config.tagger import TaggerJob
 
-train = App(name="train", help="Train a sentence translator or a language model.")
+train = App(name="train", help="Train a sentence translator, a language model or a tagger.")
 
 
 @train.command(name="seq2seq")
@@ -32,6 +33,17 @@ def lm(job: LmJob) -> Result:
     model = run_lm(job)
     values = {"out": job.out, "arch": job.arch, "words": len(model.tokens), **model.summary}
     return _trained(values, f"{job.arch}, a vocabulary of {values['words']:,}", "valid_perplexity")
+
+
+@train.command(name="tagger")
+@job_command(TaggerJob, "data")
+def tagger(job: TaggerJob) -> Result:
+    """Train a BiLSTM-CRF tagger on CoNLL-U, or on a word and its tag on each line."""
+    from raywe.pipelines.tagger import run_tagger
+
+    model = run_tagger(job)
+    values = {"out": job.out, "tags": model.tags, **model.summary}
+    return _trained(values, f"{len(model.tags):,} tags", "valid_accuracy")
 
 
 def _trained(values: dict[str, Any], what: str, figure: str) -> Result:

@@ -9,7 +9,7 @@ from raywe.config.base import Encoding, Job, Location, Locations
 from raywe.config.lm import GuideSettings
 from raywe.config.similar import AnalogyRule
 
-Task = Literal["analogy", "similarity", "bli", "retrieval", "bleu", "perplexity"]
+Task = Literal["analogy", "similarity", "bli", "retrieval", "bleu", "perplexity", "tagging"]
 
 
 class EvaluateJob(GuideSettings, Job):

@@ -17,6 +17,7 @@ from raywe.storage.files import absolute, expand
 from raywe.text.corpus_files import read_sentences
 from raywe.text.dictionary import read_dictionary
 from raywe.text.parallel import ParallelText
+from raywe.text.tagged import read_tagged
 from raywe.vectors.vectors import Vectors
 
 Path = str | os.PathLike[str]
@@ -97,6 +98,16 @@ def _perplexity(job: EvaluateJob, model: Any) -> Score:
     return score_perplexity(lm, text, ", ".join(job.files))
 
 
+def _tagging(job: EvaluateJob, model: Any) -> Score:
+    from raywe.evaluation.tagging import score_tagging
+    from raywe.tagging.tagger import Tagger
+
+    tagger = _expect(job, model, Tagger, "a tagger")
+    column = tagger.coding.shape.column
+    gold = [one for file in _files(job) for one in read_tagged(file, column, job.encoding)]
+    return score_tagging(tagger, gold, ", ".join(job.files))
+
+
 _TASKS: dict[str, Callable[[EvaluateJob, Any], Score]] = {
     "analogy": _analogy,
     "similarity": _similarity,
@@ -104,6 +115,7 @@ _TASKS: dict[str, Callable[[EvaluateJob, Any], Score]] = {
     "retrieval": _retrieval,
     "bleu": _bleu,
     "perplexity": _perplexity,
+    "tagging": _tagging,
 }
 
 

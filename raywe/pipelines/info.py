@@ -1,10 +1,16 @@
 """What an artifact or a vector file holds."""
 
+import os
 from typing import Any
 
 from raywe.config.info import InfoJob
 from raywe.pipelines.load import is_folder, load_vectors
 from raywe.storage.artifact import Artifact
+
+
+def info(model: str | os.PathLike[str], **settings: Any) -> dict[str, Any]:
+    """What `raywe info --json` prints. A damaged artifact raises `InputError`."""
+    return run_info(InfoJob.parse({"model": model, **settings}))
 
 
 def run_info(job: InfoJob) -> dict[str, Any]:

@@ -15,6 +15,7 @@ _MODELS = {
     "alignment": "raywe.alignment.alignment:Alignment",
     "seq2seq": "raywe.seq2seq.translator:Translator",
     "lm": "raywe.lm.model:LanguageModel",
+    "tagger": "raywe.tagging.tagger:Tagger",
 }
 
 
@@ -56,7 +57,7 @@ def _read(artifact: Artifact, **options: Any) -> Any:
     model = getattr(import_module(module), name)
     try:
         return model.read(artifact, **options)
-    except (KeyError, TypeError) as error:  # Files have hashes, but the manifest's `meta` has none.
+    except (KeyError, TypeError) as error:  # In early artifacts, `meta` has no hash.
         raise InputError(
             f"{artifact.location}: damaged artifact: its manifest lacks or garbles {error}"
         ) from error

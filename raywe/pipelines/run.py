@@ -17,6 +17,7 @@ KINDS = {
     "align": "AlignJob",
     "seq2seq": "Seq2SeqJob",
     "lm": "LmJob",
+    "tagger": "TaggerJob",
 }
 """Each is run by `run_<kind>` in the pipeline of its name, which also knows its job class."""
 

@@ -79,3 +79,9 @@ def test_plot_keeps_words_as_text(cli, folder):
     )
     assert plot(folder / "en", folder / "en.png", words=["man", "duke", "king"]) == ["man", "king"]
     assert (folder / "en.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_similar_and_info_in_python(folder):
+    assert raywe.similar(folder / "en", "Man", top=1) == [("king", pytest.approx(0.5**0.5))]
+    assert raywe.similar(ENGLISH, ["king", "woman"], negative="man")[0].word == "queen"
+    assert raywe.info(folder / "en")["meta"]["vectors"]["words"] == 5

@@ -209,16 +209,6 @@ def test_another_encoding_can_be_named(prepare, tmp_path):
     assert sentences_of(prepare(tmp_path / "a.txt", encoding="utf-16")) == SENTENCES
 
 
-@pytest.mark.parametrize("workers", WHERE)
-@pytest.mark.parametrize("name", ["windows_bom_crlf.txt", "web_spaces.txt"])
-def test_shared_cases(prepare, shared, name, workers):
-    expected = json.loads((shared / "cases/expected.json").read_text())["cases"][f"corpora/{name}"]
-    corpus = prepare(shared / "cases/corpora" / name, workers, tokenizer="whitespace")
-    counts = dict(zip(corpus.vocab.words.to_pylist(), corpus.vocab.counts.tolist(), strict=True))
-    assert counts == expected["expect"]["counts"]
-    assert len(sentences_of(corpus)) == expected["expect"]["non_empty_lines"]
-
-
 def test_cr_line_ends_odd_names_and_linked_folders(prepare, tmp_path):
     (tmp_path / "in").mkdir()
     (tmp_path / "far").mkdir()

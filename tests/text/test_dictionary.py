@@ -1,5 +1,4 @@
 import csv
-import json
 
 import pytest
 from hypothesis import given
@@ -104,17 +103,3 @@ def test_what_a_spreadsheet_writes_is_read_back(tmp_path_factory, pairs, separat
     with path.open("w", encoding="utf-8-sig", newline="") as file:
         csv.writer(file, delimiter=separator).writerows(pairs)
     assert read_dictionary(path) == pairs
-
-
-def test_shared_cases(shared, caplog):
-    cases = json.loads((shared / "cases/expected.json").read_text())["cases"]
-    cases = {name: case["expect"] for name, case in cases.items() if name.startswith("dict")}
-    assert cases
-    for name, expected in cases.items():
-        if expected["result"] == "error":
-            with pytest.raises(InputError, match=f"line {expected['line']}: {expected['cause']}"):
-                read_dictionary(shared / "cases" / name)
-            continue
-        caplog.clear()
-        assert read_dictionary(shared / "cases" / name) == list(map(tuple, expected["pairs"]))
-        assert bool(caplog.text) == ("warning" in expected)

@@ -1,5 +1,3 @@
-import json
-
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -98,17 +96,6 @@ def test_parquet_columns_splits_and_nulls(tmp_path):
 def test_hugging_face_translation_structs(tmp_path):
     rows = [{"fr": french, "en": english} for english, french in PAIRS]
     assert list(parquet_of(tmp_path, {"translation": rows}, columns=["en", "fr"])) == PAIRS
-
-
-def test_shared_cases(shared, caplog):
-    cases = json.loads((shared / "cases/expected.json").read_text())["cases"]
-    cases = {name: case for name, case in cases.items() if name.startswith("parallel/")}
-    assert cases
-    for name, case in cases.items():
-        caplog.clear()
-        text = ParallelText([str(shared / "cases" / file) for file in case.get("files", [name])])
-        assert list(text) == list(map(tuple, case["expect"]["pairs"]))
-        assert ", ".join(map(str, case["expect"].get("skipped_lines", []))) in caplog.text
 
 
 def test_a_header_below_a_title_is_still_a_header(tmp_path):

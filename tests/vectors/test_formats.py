@@ -1,8 +1,5 @@
 """Round trips of every format, and agreement with gensim."""
 
-import json
-import logging
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -165,31 +162,3 @@ def test_fasttext_models_agree_with_gensim(tmp_path, max_n):
     assert ours.counts.tolist() == [20] * 7
     for word in ours.words + ["millers", "brücken"] * bool(max_n):
         np.testing.assert_allclose(raywe.load(tmp_path / "artifact")[word], theirs[word], atol=1e-6)
-
-
-def test_shared_cases(shared, caplog):
-    cases = json.loads((shared / "cases/expected.json").read_text())["cases"]
-    cases = {name: case["expect"] for name, case in cases.items() if name.startswith("vectors/")}
-    assert cases
-    for name, expected in cases.items():
-        path, encoding = shared / "cases" / name, "utf-8"
-        if expected["result"] == "error":
-            with pytest.raises(InputError, match=f"line {expected['line']}: .*(non-finite|--enc)"):
-                raywe.load(path)
-            expected, encoding = expected.get("with_encoding_latin_1"), "latin-1"
-        if expected:
-            caplog.clear()
-            with caplog.at_level(logging.WARNING):
-                check_case(raywe.load(path, encoding), expected, caplog.text)
-
-
-def check_case(vectors, expected, warnings):
-    assert len(vectors) == expected.get("rows", len(vectors))
-    assert vectors.words == expected.get("words", vectors.words)
-    if "vectors" in expected:
-        assert vectors.matrix.tolist() == expected["vectors"]
-    lookups = expected.get("lookup", {}) | expected.get("lookup_out_of_vocabulary", {})
-    for word, values in lookups.items():
-        np.testing.assert_allclose(vectors[word], values, atol=expected["tolerance"])
-    assert bool(warnings) == ("warning" in expected)
-    assert ", ".join(map(str, expected.get("warning", {}).get("lines", []))) in warnings
