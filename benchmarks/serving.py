@@ -11,11 +11,13 @@ import asyncio
 import itertools
 import json
 import random
+import re
 import statistics
 import string
 import tempfile
 import time
-from collections import Counter
+from collections import defaultdict
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -26,7 +28,6 @@ import raywe
 from raywe.alignment.retrieval import TABLE_WIDTH, Retriever, Side
 from raywe.config.serve import ServeJob
 from raywe.pipelines.serve import serving
-from raywe.storage.artifact import Artifact
 from raywe.text.subwords import NgramHasher
 from raywe.vectors.neighbours import unit
 from raywe.vectors.subword_table import SubwordTable
@@ -150,9 +151,7 @@ def time_words(port, alignment, rounds, seconds):
 
 def time_sentences(port, location, sentences, rounds, seconds):
     """Offline decoding on every core and the endpoint take turns on the same sentences."""
-    from raywe.seq2seq.translator import Translator
-
-    translator = Translator.read(Artifact(location))
+    translator = raywe.load(location)
     pair = {"source": translator.source_lang, "target": translator.target_lang}
     supply = itertools.cycle([post("/translate", q=sentence, **pair) for sentence in sentences])
     translator.translate(sentences[:64])
@@ -170,77 +169,108 @@ def time_sentences(port, location, sentences, rounds, seconds):
 
 
 class Overload:
-    """Requests at twice the measured capacity, whether or not earlier ones have been answered."""
+    """Each kind of request at twice its capacity, whether or not earlier ones were answered."""
 
-    def __init__(self, port, alignment):
-        rng = random.Random(1)
-        pair = {"source": alignment.source_lang, "target": alignment.target_lang}
-        self.port, self.expected = port, {}
-        for _ in range(50):
-            text = " ".join(rng.choices(alignment.source.words, k=1000))
-            self.expected[post("/translate", q=text, **pair)] = alignment.translate(text)
-        supply = itertools.cycle(self.expected)
-        self.rate = 2 * asyncio.run(closed_loop(port, supply, CLIENTS, 3))[0]
+    def __init__(self, port, kinds):
+        """`kinds` has, by name, requests with their right translations."""
+        self.port, self.idle = port, []
+        self.loads = {
+            name: (kind, 2 * asyncio.run(closed_loop(port, itertools.cycle(kind), CLIENTS, 3))[0])
+            for name, kind in kinds.items()
+        }
+        self.latencies = defaultdict(list)  # By kind and outcome.
+        self.slots = asyncio.Semaphore(MOST_CONNECTIONS)
 
-    async def run(self, seconds):
-        """Count outcomes: a status, `wrong`, `hung` or `dropped`. Also gives the slowest reply."""
-        outcomes, latencies, idle = Counter(), [], []
-        slots = asyncio.Semaphore(MOST_CONNECTIONS)
-
-        async def call(request):
-            sent = time.perf_counter()
-            try:
-                async with asyncio.timeout(HANG_SECONDS), slots:
-                    while idle and idle[-1][0].at_eof():
-                        idle.pop()[1].close()
-                    link = (
-                        idle.pop()
-                        if idle
-                        else await asyncio.open_connection("127.0.0.1", self.port)
-                    )
-                    status, body = await exchange(link, request)
-            except (OSError, EOFError) as error:
-                outcomes["hung" if isinstance(error, TimeoutError) else "dropped"] += 1
-                return
-            is_wrong = (
-                status == 200 and json.loads(body)["translatedText"] != self.expected[request]
-            )
-            outcomes["wrong" if is_wrong else status] += 1
-            latencies.append(time.perf_counter() - sent)
-            idle.append(link) if status in (200, 503) else link[1].close()
-
-        started = time.perf_counter()
+    async def run(self, seconds, steps=10):
+        """Print a line for each step. Halfway, one replica of each deployment is killed."""
         async with asyncio.TaskGroup() as calls:
-            for count in range(int(self.rate * seconds)):
-                await asyncio.sleep(max(0, started + count / self.rate - time.perf_counter()))
-                calls.create_task(call(random.choice(list(self.expected))))
-        for _, writer in idle:
+            for name, (_, rate) in self.loads.items():
+                print(f"{name}: {rate:.0f} requests/s", flush=True)
+                calls.create_task(self.send(calls, name, seconds))
+            started = time.perf_counter()
+            for step in range(1, steps + 1):
+                await asyncio.sleep(started + step * seconds / steps - time.perf_counter())
+                self.report(f"{step * seconds / steps:4.0f} s")
+                if step == steps // 2:
+                    for name, replica in replicas().items():
+                        replica.kill()
+                        print(f"killed {name}")
+        self.report("   end")
+
+    async def send(self, calls, name, seconds):
+        expected, rate = self.loads[name]
+        started, requests = time.perf_counter(), list(expected)
+        for count in range(int(rate * seconds)):
+            await asyncio.sleep(max(0, started + count / rate - time.perf_counter()))
+            request = random.choice(requests)
+            calls.create_task(self.call(name, request, expected[request]))
+
+    async def call(self, name, request, expected):
+        """Count the outcome: a status, `wrong`, `hung` or `dropped`."""
+        sent = time.perf_counter()
+        try:
+            async with asyncio.timeout(HANG_SECONDS), self.slots:
+                link = await self.connection()
+                status, body = await exchange(link, request)
+        except (OSError, EOFError) as error:
+            outcome = "hung" if isinstance(error, TimeoutError) else "dropped"
+        else:
+            is_wrong = status == 200 and json.loads(body)["translatedText"] != expected
+            outcome = "wrong" if is_wrong else str(status)
+            # Only the endpoint's own replies are sure to leave the connection open.
+            self.idle.append(link) if body.startswith(b"{") else link[1].close()
+        self.latencies[f"{name} {outcome}"].append(time.perf_counter() - sent)
+
+    async def connection(self):
+        while self.idle:
+            reader, writer = self.idle.pop()
+            if not reader.at_eof():
+                return reader, writer
             writer.close()
-        return dict(outcomes), max(latencies)
+        return await asyncio.open_connection("127.0.0.1", self.port)
+
+    def report(self, when):
+        sizes = {"all": megabytes(psutil.Process().children(recursive=True))}
+        sizes |= {name: megabytes([replica]) for name, replica in sorted(replicas().items())}
+        outcomes = (
+            f"{name}: {len(times)} in up to {max(times):.1f} s"
+            for name, times in sorted(self.latencies.items())
+        )
+        print(f"{when}  {'; '.join(outcomes)}; MB {sizes}", flush=True)
+        self.latencies.clear()
 
 
-def soak(overload, seconds, steps=10):
-    """Print a line for each step. A replica is killed just after the halfway mark."""
-    print(f"{overload.rate:.0f} requests/s for {seconds:g} s", flush=True)
-    for step in range(steps):
-        soak_step(overload, seconds / steps, kill=step == steps // 2)
+def replicas():
+    """The process of a replica of each deployment."""
+    found = {}
+    for process in psutil.Process().children(recursive=True):
+        with suppress(psutil.Error):
+            if name := re.match(r"ray::ServeReplica:[^:]+:(\w+)", " ".join(process.cmdline())):
+                found[name[1]] = process
+    return found
 
 
-def soak_step(overload, seconds, kill):
-    def family():
-        return psutil.Process().children(recursive=True)
+def megabytes(processes):
+    total = 0
+    for process in processes:
+        with suppress(psutil.Error):
+            total += process.memory_info().rss
+    return round(total / 1e6)
 
-    async def run():
-        if kill:
-            replica = next(one for one in family() if one.name().startswith("ray::ServeRepl"))
-            asyncio.get_running_loop().call_later(1, replica.kill)
-        return await overload.run(seconds)
 
-    outcomes, slowest = asyncio.run(run())
-    living = [one for one in family() if one.status() != psutil.STATUS_ZOMBIE]
-    megabytes = sum(one.memory_info().rss for one in living) / 1e6
-    note = ", replica killed" if kill else ""
-    print(f"{outcomes}, slowest {slowest:.1f} s, {megabytes:,.0f} MB{note}", flush=True)
+def right_answers(model, texts):
+    pair = {"source": model.source_lang, "target": model.target_lang}
+    requests = (post("/translate", q=text, **pair) for text in texts)
+    return dict(zip(requests, model.translate(texts), strict=True))
+
+
+def soak(port, alignment, seq2seq, sentences, seconds):
+    rng = random.Random(1)
+    texts = [" ".join(rng.choices(alignment.source.words, k=1000)) for _ in range(200)]
+    kinds = {"texts": right_answers(alignment, texts)}
+    if seq2seq:
+        kinds["sentences"] = right_answers(raywe.load(seq2seq), sentences)
+    asyncio.run(Overload(port, kinds).run(seconds))
 
 
 def main():
@@ -252,6 +282,9 @@ def main():
     parser.add_argument("--seconds", type=float, default=2, help="for each load in each round")
     parser.add_argument("--soak", type=float, help="overload for this many seconds instead")
     args = parser.parse_args()
+    if bool(args.seq2seq) != bool(args.sentences):
+        parser.error("--seq2seq and --sentences go together")
+    sentences = args.sentences.read_text().splitlines() if args.sentences else []
     with tempfile.TemporaryDirectory() as folder:
         if not args.alignment:
             generate_alignment(folder, 200_000, 100)
@@ -260,10 +293,9 @@ def main():
         with serving(ServeJob(models=models, port=0, max_replicas=1)) as url:
             port = int(url.rpartition(":")[2])
             if args.soak:
-                return soak(Overload(port, alignment), args.soak)
+                return soak(port, alignment, args.seq2seq, sentences, args.soak)
             time_words(port, alignment, args.rounds, args.seconds)
             if args.seq2seq:
-                sentences = args.sentences.read_text().splitlines()
                 time_sentences(port, args.seq2seq, sentences, args.rounds, args.seconds)
     return None
 

@@ -8,6 +8,8 @@ spec:
   serveConfigV2: |
     logging_config:
       enable_access_log: false
+    http_options:
+      request_timeout_s: 45  # For requests that wait in the proxy while no replica is up.
     applications:
       - name: raywe
         route_prefix: /

@@ -3,6 +3,7 @@
 http_options:
   host: 0.0.0.0
   port: 8000
+  request_timeout_s: 45  # For requests that wait in the proxy while no replica is up.
 logging_config:
   enable_access_log: false  # It would hold query strings.
 

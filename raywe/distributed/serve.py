@@ -1,5 +1,6 @@
 """Bringing the endpoint up on Ray Serve, and taking it down again."""
 
+import math
 import secrets
 import sys
 import tempfile
@@ -25,6 +26,8 @@ from raywe.storage import files
 
 START_SECONDS = 900
 """Long enough for an autoscaler to bring up a node."""
+PROXY_GRACE_SECONDS = 15
+"""While no replica is up, requests wait in the proxy, where the endpoint's timeout cannot reach."""
 
 # Serve's defaults, of 5 to 30 s, take a proxy on a busy machine for a dead one.
 _PATIENCE = {
@@ -43,7 +46,7 @@ def deployed(job: ServeJob) -> Iterator[str]:
     with ExitStack() as stack:
         if _get_global_client(raise_if_no_controller_running=False) is None:
             job.check_exposure(job.host)
-            stack.enter_context(running_serve(job.host, free_port(job.host, job.port)))
+            stack.enter_context(running_serve(job.host, free_port(job.host, job.port), job.timeout))
         options = _get_global_client().http_config
         host = options.host or "0.0.0.0"
         job.check_exposure(host)
@@ -58,7 +61,7 @@ def deployed(job: ServeJob) -> Iterator[str]:
 
 
 @contextmanager
-def running_serve(host: str, port: int) -> Iterator[None]:
+def running_serve(host: str, port: int, timeout: float) -> Iterator[None]:
     """Serve itself, with no application yet."""
     host = "127.0.0.1" if host == "localhost" else host
     # Under /tmp, because the path of a socket may not exceed 107 bytes.
@@ -66,7 +69,10 @@ def running_serve(host: str, port: int) -> Iterator[None]:
         # HAProxy calls replicas at their node's address, and replicas listen on `host`. On a
         # cluster, the choice of proxy is left to its own environment.
         is_fast = is_private() and sys.platform == "linux" and host in ("127.0.0.1", "0.0.0.0")
-        variables = _PATIENCE | (_haproxy_variables(folder) if is_fast else {})
+        limit = math.ceil(timeout) + PROXY_GRACE_SECONDS
+        variables = _PATIENCE | (_haproxy_variables(folder, limit) if is_fast else {})
+        # Behind HAProxy, Serve's own limit would cost each request a timer in its replica.
+        options = {"host": host, "port": port, "request_timeout_s": None if is_fast else limit}
         try:
             # The wait for the proxy has no setting, and its 60 s can be too few on a busy machine.
             with (
@@ -74,7 +80,7 @@ def running_serve(host: str, port: int) -> Iterator[None]:
                 mock.patch("ray.serve._private.api.HTTP_PROXY_TIMEOUT", START_SECONDS),
             ):
                 serve.start(
-                    http_options={"host": host, "port": port},
+                    http_options=options,
                     logging_config={"enable_access_log": False},
                     controller_options={"runtime_env": {"env_vars": variables}},
                 )
@@ -92,7 +98,7 @@ def _explained() -> Iterator[None]:
         raise RayweError(f"the endpoint did not start: {cause}") from error
 
 
-def _haproxy_variables(folder: str) -> dict[str, str]:
+def _haproxy_variables(folder: str, timeout: int) -> dict[str, str]:
     """Serve's fastest mode, with files and ports that no other instance on this machine shares."""
     files_by_name = {
         "CONFIG_FILE_LOC": "haproxy.cfg",
@@ -108,6 +114,7 @@ def _haproxy_variables(folder: str) -> dict[str, str]:
         "RAY_SERVE_ENABLE_HA_PROXY": "1",
         "RAY_SERVE_THROUGHPUT_OPTIMIZED": "1",
         "RAY_SERVE_FALLBACK_PROXY_HTTP_PORT": str(free_port("127.0.0.1")),
+        "RAY_SERVE_HAPROXY_TIMEOUT_SERVER_S": str(timeout),
         "RAY_SERVE_HAPROXY_METRICS_PORT": "0",
         "RAY_SERVE_HAPROXY_METRICS_ENABLED": "0",
         "RAY_SERVE_HAPROXY_NBTHREAD": str(min(4, max(1, usable_cores() // 4))),

@@ -157,7 +157,11 @@ def application(job: ServeJob, placement: Placement) -> serve.Application:
 
 
 def _scaling(job: ServeJob, placement: Placement) -> dict[str, Any]:
-    options = {"logging_config": QUIET, "graceful_shutdown_wait_loop_s": 0.2}
+    options = {
+        "logging_config": QUIET,
+        "graceful_shutdown_wait_loop_s": 0.2,
+        "health_check_period_s": 2,  # Only this check finds a replica that has died.
+    }
     most = job.max_replicas or max(placement.max_replicas, job.min_replicas)
     if most == job.min_replicas:
         return options | {"num_replicas": most}

@@ -12,14 +12,18 @@ from raywe.serving.models import Pair
 from raywe.serving.schema import DetectQuery, Refusal, TranslateQuery, WordsQuery
 from raywe.text.layout import Glossary, Layout, fill_all, fragments_of
 
+SENTENCE_SHARE = 0.75
+"""Of `max_pending`. Slow requests would otherwise come to hold every place, and shut words out."""
 
-@dataclass(frozen=True)
+
+@dataclass
 class Translation:
     """Words are looked up here. Sentences go to `decode`."""
 
     settings: ServeSettings
     metrics: Metrics
     decode: Decode
+    _decoding: int = 0
 
     async def translate(self, catalog: Catalog, fields: dict[str, Any]) -> dict[str, Any]:
         query = TranslateQuery.parse(fields)
@@ -91,7 +95,7 @@ class Translation:
         self, catalog: Catalog, pair: Pair, fragments: list[str], top: int
     ) -> list[list[str]]:
         if pair in catalog.sentence_pairs:
-            translations = await self.decode(pair, fragments, top)
+            translations = await self._decode(pair, fragments, top)
         elif pair in catalog.dictionaries:
             dictionary = catalog.dictionaries[pair]
             draft = Draft(dictionary.alignment, fragments)
@@ -100,6 +104,15 @@ class Translation:
             raise Refusal(400, f"No model translates {pair[0]} to {pair[1]}; see /languages")
         self.metrics.count_characters(*pair, sum(map(len, fragments)))
         return translations
+
+    async def _decode(self, pair: Pair, fragments: list[str], top: int) -> list[list[str]]:
+        if self._decoding >= SENTENCE_SHARE * self.settings.max_pending:
+            raise Refusal(503, "Too many sentences are waiting; try again shortly")
+        self._decoding += 1
+        try:
+            return await self.decode(pair, fragments, top)
+        finally:
+            self._decoding -= 1
 
     def _check_size(self, texts: list[str]) -> int:
         """The number of characters, if `texts` are within the limits."""

@@ -374,3 +374,23 @@ def test_a_seq2seq_model_is_preferred_in_its_own_direction(planted, translator, 
     alone = Client([translator], decode)
     assert alone.translate("der hund", source="auto")["translatedText"] == "fr:der hund"
     assert "alignment" in alone.post("/words", 400, json={"words": ["hund"]})["error"]
+
+
+def test_waiting_sentences_leave_room_for_words(models, translator):
+    async def main():
+        is_free = asyncio.Event()
+
+        async def decode(pair, texts, top):
+            await is_free.wait()
+            return [texts]
+
+        http = Client([models[0], translator], decode, max_pending=4).http
+        asked = [{"q": "hund", "source": "de", "target": "fr"}] * 4 + [{"q": "cat", **EN_FR}]
+        calls = []
+        for fields in asked:
+            calls.append(asyncio.create_task(http.post("/translate", json=fields)))
+            await asyncio.sleep(0.01)
+        is_free.set()
+        return [response.status_code for response in await asyncio.gather(*calls)]
+
+    assert run(main()) == [200, 200, 200, 503, 200]
