@@ -4,7 +4,7 @@ import csv
 import json
 import logging
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 from typing import Any
 
 import pyarrow as pa
@@ -150,10 +150,10 @@ def _read_table(location: str, encoding: str, column: str | None) -> Iterator[st
     csv.field_size_limit(2**31 - 1)
     start, delimiter, names = _find_header(location, head, column)
     quoting: Any = csv.QUOTE_NONE if files.suffix(location) == ".tsv" else csv.QUOTE_MINIMAL
-    if len(names) == 1 and column is None and len(names[0].split()) > _NAME_WORDS:
-        start -= 1  # One column with no header: this row is a sentence too.
     below = head[start + 1 :]
     figures = _numeric_columns(csv.reader(below, delimiter=delimiter, quoting=quoting))
+    if _is_data(names, figures, column):
+        start, below, names = start - 1, head[start:], [str(n + 1) for n in range(len(names))]
     texts = [name for n, name in enumerate(names) if n not in figures or _is_wanted(name, column)]
     position = names.index(_choose_column(location, texts, column))
     rows = csv.reader(chain(below, lines), delimiter=delimiter, quoting=quoting, strict=True)
@@ -182,10 +182,22 @@ def _find_header(location: str, head: list[str], column: str | None) -> tuple[in
         raise InputError(f"{location}: has no header row")
     for number, delimiter, names in readings:
         # A row with a number in it is data, even if its text is the word "text".
-        is_data = number != readings[0][0] and any(map(str.isdecimal, names))
-        if any(_is_wanted(name, column) for name in names) and not is_data:
+        if any(_is_wanted(name, column) for name in names) and not any(map(str.isdecimal, names)):
             return number, delimiter, names
-    return readings[0]
+    for (number, delimiter, names), (below, _, cells) in pairwise(readings):
+        is_apart = len(names) > 1 or below > number + 1
+        if not (is_apart and names[0] and not any(names[1:]) and len(cells) > 1):  # No title.
+            return number, delimiter, names
+    return readings[-1]
+
+
+def _is_data(names: list[str], figures: set[int], column: str | None) -> bool:
+    """Whether the first row is no header, but a sentence or a row with its numbers."""
+    if len(names) == 1:
+        return column is None and len(names[0].split()) > _NAME_WORDS
+    numbered = [n for n, name in enumerate(names) if parse_decimal(name) is not None]
+    is_named = any(_is_wanted(name, column) and not name.isdecimal() for name in names)
+    return bool(numbered) and figures.issuperset(numbered) and not is_named
 
 
 def _numeric_columns(rows: Iterable[list[str]]) -> set[int]:

@@ -60,10 +60,8 @@ def _entry_columns(rows: list[Row]) -> slice | None:
         if len(named := named_columns(row.fields)) == 2 and named != [0, 1]:
             return slice(named[0], named[1] + 1, named[1] - named[0])
     numbered = [row.fields for row in rows[:100] if row.fields[0].isdecimal()]
-    has_ids = len(numbered) > max(1, len(rows[:100]) / 2)
-    if has_ids and any(len(cells) > 2 and parse_decimal(cells[2]) is None for cells in numbered):
-        return slice(1, None)
-    return None
+    with_pairs = sum(len(cells) > 2 and parse_decimal(cells[2]) is None for cells in numbered)
+    return slice(1, None) if with_pairs > max(1, len(rows[:100]) / 2) else None
 
 
 def _first_entry(rows: list[Row]) -> tuple[int, bool]:

@@ -223,6 +223,12 @@ def test_cr_line_ends_odd_names_and_linked_folders(prepare, tmp_path):
     [
         ("a.txt", "\ufeffa b c\n\ufefftext\n"),
         ("a.csv", "a b c\ntext.\n"),
+        ("a.csv", "1,a b c\n2,text\n"),
+        ("a.csv", "sep=;\nid;body\n1;a b c\n2;text\n"),
+        ("a.csv", "Report;;\n;;\nid;body;n\n1;a b c;2\n2;text;3\n"),
+        ("a.csv", "My report\n\nid,body\n1,a b c\n2,text\n"),
+        ("a.csv", ",0\n0,a b c\n1,text\n"),
+        ("a.csv", "sentence\na, b, c\ntext.\n"),
         ("a.csv", "id,sentence,stars\n1,a b c,4.5\n   \n2,text,3\n"),
         ("a.csv", "id,text\n1,a b c" + " " * 200_000 + "\n2,text\n"),
         ("a.jsonl", '{"id": "x", "text": null}\n' * 30 + '{"text": "a b c"}\n{"text": "text"}'),

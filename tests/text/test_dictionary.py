@@ -61,6 +61,10 @@ def test_entries_that_look_like_syntax(tmp_path):
     assert read(tmp_path, "ice cream;glace\ncafé;café", "cp1252")[0] == ("ice cream", "glace")
 
 
+def test_numerals_are_no_row_numbers(tmp_path):
+    assert read(tmp_path, "1\tun\tune\n2\tdeux\n3\ttrois")[1:3] == [("1", "une"), ("2", "deux")]
+
+
 def test_a_stray_quote_joins_no_lines(tmp_path):
     pairs = [("quote", '"cite'), ("hill", "colline"), ("inch", 'pouce"')]
     assert read(tmp_path, "\n".join(map("\t".join, pairs))) == pairs

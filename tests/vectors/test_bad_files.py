@@ -60,6 +60,7 @@ def test_errors_name_the_place_and_cause(tmp_path, name, content, message):
     ("content", "words", "message"),
     [
         (b"5 2\na 1 2\nb 3 4\n", ["a", "b"], "promises 5 rows, and the file has 2"),
+        (b"5 2\na 1 2 \nb 3 4 ", ["a", "b"], "promises 5 rows, and the file has 2"),
         (b"1 2\na 1 2\nb 3 4\n", ["a", "b"], "promises 1 rows, and the file has 2"),
         (b"3 2\na 1 2\na 9 9\nb 3 4\n", ["a", "b"], "line 3: duplicate words, such as 'a'"),
         (b"2 2\na 1 2\nroute 66 3 4\n", ["a", "route 66"], "line 3: the word holds a space"),

@@ -73,9 +73,13 @@ def read_text(
         spaced += [rows.lines[row] for row in kept if " " in words[row] or "\t" in words[row]]
         if records.is_full:
             break
-    unended = last.data.rpartition(b"\n")[2]
     # The last value may have lost digits, which only the header can tell.
-    if header and records.rows_read < header.rows and unended.strip() and not records.is_full:
+    if (
+        header
+        and records.rows_read < header.rows
+        and last.data[-1:].strip()
+        and not records.is_full
+    ):
         raise InputError(
             f"{location}, line {rows.lines[-1]}: the file ends inside this row, at row "
             f"{records.rows_read:,} of the {header.rows:,} that the header promises"
