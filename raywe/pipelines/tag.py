@@ -13,6 +13,7 @@ from raywe.tagging.tagger import KIND, Tagger
 from raywe.text.conllu import MAX_WORDS, Block, read_conllu, starts_as_conllu
 
 _SENTENCES_AT_ONCE = 2048
+_LINES_TO_JUDGE = 5
 
 
 class Tagged(NamedTuple):
@@ -56,12 +57,27 @@ def tag_lines(
         while some := list(itertools.islice(blocks, at_once)):
             yield from _tag_blocks(tagger, some)
         return
+    if settings.format == "auto":
+        head = list(itertools.islice(lines, min(at_once, _LINES_TO_JUDGE)))
+        lines = itertools.chain(head, lines)
+        _refuse_columns(tagger, head, origin)
     split = str.split if settings.tokenizer == "whitespace" else tagger.split
     sentences = _within_limit(map(split, lines), origin)
     while batch := list(itertools.islice(sentences, at_once)):
         for words, tags in zip(batch, tagger.predict(batch), strict=True):
             rows = (f"{word}\t{tag}\n" for word, tag in zip(words, tags, strict=True))
             yield Tagged(words, tags, "".join(rows) + "\n")
+
+
+def _refuse_columns(tagger: Tagger, head: list[str], origin: str) -> None:
+    """Each word of a tagged file would pass for a sentence, with its tag as the second word."""
+    ends = [line.split()[1:][-1:] for line in head if line.strip()]
+    tags = {tag for tag in tagger.tags if tag[0].isalpha()}
+    if len(ends) > 1 and all(end and end[0] in tags for end in ends):
+        raise InputError(
+            f"{origin}: has a word and a tag on each line; score it with `raywe evaluate tagging`, "
+            "or give a sentence on each line"
+        )
 
 
 def _tag_blocks(tagger: Tagger, blocks: list[Block]) -> Iterator[Tagged]:

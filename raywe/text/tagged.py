@@ -102,7 +102,10 @@ def _read_columns(location: str, lines: Iterator[str]) -> list[Sentence]:
 
 
 def _find_layout(sample: Sequence[str]) -> _Layout:
-    """As a header names the columns; or else the word first and the tag last, as in CoNLL-2003."""
+    """As a header names the columns; or else the word first and the tag last, as in CoNLL-2003.
+
+    Notes may follow the last column of BIO tags.
+    """
     usual = [line for line in sample if not line.startswith("#")] or sample
     fits = Counter((s, len(_fields(line, s))) for s in "\t;, " for line in usual if s in line)
     # Spaces also stand in titles, and beside the other separators.
@@ -115,7 +118,10 @@ def _find_layout(sample: Sequence[str]) -> _Layout:
         tags = [n for n, name in enumerate(names) if _TAG_NAME.fullmatch(name) and uses[name] < 2]
         if words and tags:
             return _Layout(separator, 0, words[0], tags[-1], number)
-    return _Layout(separator, width, 0, width - 1)
+    rows = [fields for line in usual if len(fields := _fields(line, separator)) == width]
+    spans = [n for row in rows for n in range(1, width) if row[n].startswith(("B-", "I-"))]
+    spans += [n for row in rows for n in range(1, width) if spans and row[n] == "O"]
+    return _Layout(separator, width, 0, max(spans, default=width - 1))
 
 
 def _fields(line: str, separator: str) -> list[str]:

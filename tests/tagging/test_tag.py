@@ -84,6 +84,7 @@ def test_the_commands(command, toy, tmp_path):
         75,
         100,
     ]
+    assert "a word and a tag" in command("tag", model, tmp_path / "gold", status=2).err
     assert "kind: tagger" in command("info", model).out
     wrong = command("evaluate", "tagging", model, toy / "test.conllu", status=2)
     assert "none of the tagger's" in wrong.err

@@ -86,6 +86,7 @@ def test_two_columns_however_they_are_saved(read, separator, top):
     "text",
     [
         "-DOCSTART- -X- -X- O\n\n" + BIO.replace("|", " NNP I-NP "),
+        "".join(f"{line}|seen\n" if line else "\n" for line in BIO.splitlines()).replace("|", "\t"),
         BIO.replace("null|", "null ").replace("|", "\t"),
         ",Tag,Word,Notes\n0,B-LOC,New,\n1,I-LOC,York,ok\n2,O,null,\n3,,,\n4,O,#\n5,B-ORG,#raywe",
     ],

@@ -34,6 +34,7 @@ ROW = struct.pack("<2f", 1, 2)
         ("v.vec", "1 2\na 1 2\n".encode("utf-16"), "line 1: .*--encoding"),
         ("v.vec", b"2 2\ra 1 2\rb 1 2\r", "line 1: holds a lone CR"),
         ("v.tsv", b"0.5\t1.5\t2\n-0.25\t1\t2\n", "line 1: the rows start with values"),
+        ("v.tsv", b"a\t0.5\t(1.5)\t2\n", "line 1: more fields"),
         ("v.txt", b"this is some prose\n", "line 1: not word vectors"),
         ("v.vec", b"1000000000000 300\na" + b" 1" * 300 + b"\n", "need about 1,350,000.0 GB"),
         ("v.bin", b"1000000000000 2\na " + ROW, "rows of 2 values need"),

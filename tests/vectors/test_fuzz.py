@@ -11,6 +11,7 @@ import random
 import re
 import resource
 import time
+from collections import Counter
 
 import numpy as np
 import psutil
@@ -208,9 +209,16 @@ def test_briefly(tmp_path, kind):
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 @pytest.mark.parametrize("kind", CHECKS)
 def test_at_length(tmp_path, memory_cap, kind):
-    end = time.process_time() + float(os.environ.get("RAYWE_FUZZ_SECONDS", 600))
+    start, seconds = time.process_time(), float(os.environ.get("RAYWE_FUZZ_SECONDS", 600))
     mutants = fuzz(kind, tmp_path, seed=int(os.environ.get("RAYWE_FUZZ_SEED", 1)))
-    outcomes = list(itertools.takewhile(lambda _: time.process_time() < end, mutants))
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10
-    print(f"{len(outcomes):,} files, {outcomes.count('read'):,} read; peak memory {peak} MB")
-    assert "read" in outcomes
+    outcomes = Counter()
+    try:
+        while time.process_time() - start < seconds:
+            outcomes[next(mutants)] += 1
+    finally:
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10
+        print(
+            f"{outcomes.total():,} files in {time.process_time() - start:.0f} s, "
+            f"{outcomes['read']:,} read; peak memory {peak} MB"
+        )
+    assert outcomes["read"]

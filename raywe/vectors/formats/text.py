@@ -226,7 +226,8 @@ def _parse_any(location: str, block: _Block, dim: int) -> _Rows:
 
 def _holds_values(word: bytes) -> bool:
     """`route 66` and `web 2.0` are words; `pont 0.25 -0.5` is part of a row that is too long."""
-    return sum(b"." in part and bool(_NUMBER.fullmatch(part)) for part in word.split()[1:]) > 1
+    decimals = sum(b"." in part and bool(_NUMBER.fullmatch(part)) for part in word.split()[1:])
+    return decimals > (0 if b"\t" in word else 1)
 
 
 def _describe_fault(line: bytes, dim: int) -> str:
