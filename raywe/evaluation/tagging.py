@@ -1,17 +1,14 @@
 """Tagging: the share of words with the right tag or, for tags that mark spans, the spans' F1."""
 
-import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from raywe.errors import InputError
 from raywe.evaluation.score import Score, percent
 from raywe.tagging.tagger import Tagger
-from raywe.text.tagged import Sentence
+from raywe.text.tagged import OUTSIDE, SPAN_TAG, Sentence, marks_spans
 
-_OUTSIDE = "O"
-_SPAN_TAG = re.compile(r"([BIESLU])(?:[-_](.+))?")
 _STARTS, _ENDS = "BSU", "ESLU"
 
 
@@ -54,17 +51,12 @@ def score_tagging(tagger: Tagger, sentences: Sequence[Sentence], name: str) -> S
     return Score("tagging", figures["f1"], coverage, text, details | {"metric": "f1"} | figures)
 
 
-def marks_spans(tags: Iterable[str]) -> bool:
-    """Whether these are the tags of BIO or one of its kin: IOB1, BIOES or BILOU."""
-    return all(tag == _OUTSIDE or _SPAN_TAG.fullmatch(tag) for tag in tags)
-
-
 def spans(tags: Sequence[str]) -> Iterator[tuple[int, int, str]]:
     """Each span's start, end and type. An I that continues no span starts one, as in IOB1."""
     start, current = 0, None
-    for place, tag in enumerate([*tags, _OUTSIDE]):
-        match = _SPAN_TAG.fullmatch(tag)
-        mark, kind = (match[1], match[2] or "") if match else (_OUTSIDE, None)
+    for place, tag in enumerate([*tags, OUTSIDE]):
+        match = SPAN_TAG.fullmatch(tag)
+        mark, kind = (match[1], match[2] or "") if match else (OUTSIDE, None)
         if kind != current or mark in _STARTS or (place and tags[place - 1][0] in _ENDS):
             if current is not None:
                 yield start, place, current

@@ -5,7 +5,7 @@ import itertools
 import logging
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from raywe.errors import InputError
@@ -14,6 +14,10 @@ from raywe.text.conllu import MAX_WORDS, Column, bare, read_conllu, starts_as_co
 from raywe.text.delimited import name_places
 
 log = logging.getLogger(__name__)
+
+OUTSIDE = "O"
+SPAN_TAG = re.compile(r"([BIESLU])(?:[-_](.+))?")
+"""A word's place in a span, and the span's type."""
 
 _NO_TAG = ("", "_")
 _METADATA = re.compile(r'"?(# +(newdoc|newpar|[\w.-]+ ?[=:] )|sep=.?"?$)')
@@ -68,6 +72,11 @@ def read_tagged(location: str, column: Column = "upos", encoding: str = "utf-8")
     return [one for one in sentences if one.line not in untagged]
 
 
+def marks_spans(tags: Iterable[str]) -> bool:
+    """Whether these are the tags of BIO or one of its kin: IOB1, BIOES or BILOU."""
+    return all(tag == OUTSIDE or SPAN_TAG.fullmatch(tag) for tag in tags)
+
+
 def _read_columns(location: str, lines: Iterator[str]) -> list[Sentence]:
     sample = list(itertools.islice(lines, _SAMPLE_LINES))
     layout = _find_layout(sample)
@@ -118,9 +127,9 @@ def _find_layout(sample: Sequence[str]) -> _Layout:
         tags = [n for n, name in enumerate(names) if _TAG_NAME.fullmatch(name) and uses[name] < 2]
         if words and tags:
             return _Layout(separator, 0, words[0], tags[-1], number)
-    rows = [fields for line in usual if len(fields := _fields(line, separator)) == width]
-    spans = [n for row in rows for n in range(1, width) if row[n].startswith(("B-", "I-"))]
-    spans += [n for row in rows for n in range(1, width) if spans and row[n] == "O"]
+    rows = (_fields(line, separator) for line in usual if not line.startswith(_DOCUMENT_START))
+    columns = list(zip(*(row for row in rows if len(row) == width), strict=True))
+    spans = [n for n, cells in enumerate(columns) if n and marks_spans(cells)]
     return _Layout(separator, width, 0, max(spans, default=width - 1))
 
 

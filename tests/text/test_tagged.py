@@ -95,6 +95,10 @@ def test_further_columns_and_mixed_separators(read, text):
     assert read(text) == SPANS
 
 
+def test_a_lemma_is_no_bio_tag(read):
+    assert read("I-95 I-95 PROPN\nends end VERB\n") == [(["I-95", "ends"], ["PROPN", "VERB"])]
+
+
 def test_a_sentence_with_a_missing_tag_is_skipped_and_named(read, caplog):
     assert read(CONLLU.replace("SYM", "_")) == [(WORDS[0], UPOS[0])]
     assert "line 10: the sentence that starts here has a word without a tag" in caplog.text
