@@ -218,7 +218,9 @@ class Overload:
             is_wrong = status == 200 and json.loads(body)["translatedText"] != expected
             outcome = "wrong" if is_wrong else str(status)
             # Only the endpoint's own replies are sure to leave the connection open.
-            self.idle.append(link) if body.startswith(b"{") else link[1].close()
+            self.idle.append(link) if body.startswith(b"{") and b"No replica" not in body else link[
+                1
+            ].close()
         self.latencies[f"{name} {outcome}"].append(time.perf_counter() - sent)
 
     async def connection(self):

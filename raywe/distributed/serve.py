@@ -7,6 +7,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from unittest import mock
 
 import ray
@@ -35,6 +36,13 @@ _PATIENCE = {
     "RAY_SERVE_PROXY_HEALTH_CHECK_TIMEOUT_S": "60",
     "RAY_SERVE_HAPROXY_STARTUP_TIMEOUT_S": "120",
 }
+
+# In place of the plain 500 that Serve has HAProxy send when no replica answers.
+_NO_REPLICA_BODY = b'{"error":"No replica is answering; try again shortly"}'
+_NO_REPLICA = (
+    b"HTTP/1.1 503 Service Unavailable\r\ncontent-type: application/json\r\nretry-after: 1\r\n"
+    b"content-length: %d\r\n\r\n%b" % (len(_NO_REPLICA_BODY), _NO_REPLICA_BODY)
+)
 
 
 @contextmanager
@@ -84,6 +92,8 @@ def running_serve(host: str, port: int, timeout: float) -> Iterator[None]:
                     logging_config={"enable_access_log": False},
                     controller_options={"runtime_env": {"env_vars": variables}},
                 )
+            for page in Path(folder).glob("*/500.http"):  # Read again with the application.
+                page.write_bytes(_NO_REPLICA)
             yield
         finally:
             serve.shutdown()
@@ -115,6 +125,11 @@ def _haproxy_variables(folder: str, timeout: int) -> dict[str, str]:
         "RAY_SERVE_THROUGHPUT_OPTIMIZED": "1",
         "RAY_SERVE_FALLBACK_PROXY_HTTP_PORT": str(free_port("127.0.0.1")),
         "RAY_SERVE_HAPROXY_TIMEOUT_SERVER_S": str(timeout),
+        # These are time limits too. At the default of 250 ms, a busy replica that has been taken
+        # for dead stays so, because the fallback proxy keeps it busy.
+        "RAY_SERVE_HAPROXY_HEALTH_CHECK_FASTINTER": "5s",
+        "RAY_SERVE_HAPROXY_HEALTH_CHECK_DOWNINTER": "3s",
+        "RAY_SERVE_HAPROXY_HEALTH_CHECK_RISE": "1",
         "RAY_SERVE_HAPROXY_METRICS_PORT": "0",
         "RAY_SERVE_HAPROXY_METRICS_ENABLED": "0",
         "RAY_SERVE_HAPROXY_NBTHREAD": str(min(4, max(1, usable_cores() // 4))),

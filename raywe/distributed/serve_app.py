@@ -1,6 +1,7 @@
 """The Ray Serve application. A Serve config file names `raywe.distributed.serve_app:build`."""
 
 import asyncio
+import gc
 import json
 import threading
 import time
@@ -54,6 +55,7 @@ class Words(Measured):
         self._endpoint = Endpoint(catalog, translation, lambda: asyncio.to_thread(self._snapshots))
         self._publishing = threading.Lock()
         threading.Thread(target=self._keep_publishing, daemon=True).start()
+        _collect_after_start()
         super().__init__(cores=1)
 
     async def __call__(self, request: Request) -> Response:
@@ -95,6 +97,7 @@ class Sentences(Measured):
 
         self._decoder = Decoder(job, threads)
         self._decoder.models.follow(job.reload_seconds)
+        _collect_after_start()
         super().__init__(cores=threads)
 
     async def __call__(self, pair: Pair, texts: list[str], top: int) -> list[list[str]]:
@@ -109,6 +112,15 @@ class Placement(NamedTuple):
     """Unless the job has its own."""
     threads: int = 1
     has_gpu: bool = False
+
+
+def _collect_after_start() -> None:
+    """Serve freezes a started replica's objects, but Python goes on counting them, and so puts off
+    the next full collection until a quarter as many have piled up. One collection resets that.
+    """
+    timer = threading.Timer(5, gc.collect)
+    timer.daemon = True
+    timer.start()
 
 
 def metrics_prefix(application: str) -> str:
@@ -150,7 +162,7 @@ def application(job: ServeJob, placement: Placement) -> serve.Application:
         Words,
         # Above `max_pending`, so that it is the endpoint that refuses, in JSON.
         max_ongoing_requests=8192,
-        max_queued_requests=1024,
+        max_queued_requests=2 * max(job.max_pending, 64),  # In a proxy, while no replica is up.
         ray_actor_options=placement.actor_options,
         **_scaling(job, placement),
     ).bind(job, sentences, guided_pairs(job))

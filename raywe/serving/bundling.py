@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from contextvars import Context
 from dataclasses import dataclass, field
 
 from raywe.serving.models import Pair
@@ -42,7 +43,8 @@ class Bundler:
         bundle = self._open.get((pair, top))
         if not bundle:
             bundle = self._open[pair, top] = _Bundle()
-            bundle.reply = asyncio.create_task(self._send(bundle, pair, top))
+            # In its first caller's context, Serve would cancel it for all when that one hangs up.
+            bundle.reply = asyncio.create_task(self._send(bundle, pair, top), context=Context())
         own = slice(len(bundle.texts), len(bundle.texts) + len(texts))
         bundle.texts += texts
         bundle.callers += 1
