@@ -18,14 +18,13 @@ from raywe.translation.search import NOTHING, Choices, Lattice, Path
 
 CHOICES = 12
 """For a word: its candidates, each in the forms that the language model knows."""
-FUNCTION_WORDS = 12
-"""Only so many of a language's most frequent words may be dropped or inserted."""
+FILLERS, DROPPED = 12, 7
+"""Only short words among so many of a language's most frequent may be inserted, or dropped."""
 
-# In nats of the language model's log-probability.
-RARITY = 0.7
+# Chosen on Europarl's English-French validation pairs, in nats of the model's log-probability.
+RARITY = 0.5
 """A word gains this times its unigram cost: the dictionary has ranked it whatever its frequency."""
-INSERT, DROP, SWAP = -1.0, -3.0, -1.0
-KEEP_CASE = True
+INSERT, DROP, SWAP = -1.5, -1.0, -2.0
 
 
 class Form(NamedTuple):
@@ -60,8 +59,8 @@ class Speller:
         self._ids: dict[str, list[int]] = {}
         for token, spelling in enumerate(tokens.spellings[len(RESERVED) :], len(RESERVED)):
             self._ids.setdefault(bare(spelling), []).append(token)
-        self._droppable = set(_function_words(alignment.source.words))
-        words = _function_words(alignment.target.words)
+        self._droppable = set(_function_words(alignment.source.words, DROPPED))
+        words = _function_words(alignment.target.words, FILLERS)
         forms = (form for word in words for form in self._forms(word, 0) if form.token != UNKNOWN)
         self._fillers = list(forms)
         self.fillers = Choices(
@@ -83,6 +82,8 @@ class Speller:
         for row, slot in enumerate(slots):
             used = row, slice(len(slot.forms))
             _, ids[used], gains[used] = zip(*slot.forms, strict=True)
+        if len(slots) == 2:  # A word alone has no context, so the dictionary's order stands.
+            gains[0] -= 20 * self._weight * np.arange(CHOICES)
         words = np.array([slot.word is not None for slot in slots])
         spaced = np.array([slot.before.endswith(" ") for slot in slots])
         spaced[0] = words.sum() > 1
@@ -97,9 +98,8 @@ class Speller:
 
     def spell(self, slots: Sequence[Slot], path: Path) -> str:
         """The path's text. The first word's capital goes to whichever word comes first now."""
-        first = next(
-            (slot.word for slot in slots if slot.word or slot.forms[0].text.isalnum()), None
-        )
+        words = (slot.word for slot in slots if slot.word or slot.forms[0].text[:1].isalpha())
+        first = next(words, None)
         capital = bool(first and first.typed[0].istitle())
         text, joins = "", False
         for before, form, word in self._route(slots, path):
@@ -110,11 +110,7 @@ class Speller:
                 continue
             spelt, typed = form.text.strip(GLUE), word.typed
             is_name = self._tokens.spellings[form.token][0].istitle()
-            if (
-                (word is first or (not KEEP_CASE and form.token != UNKNOWN))
-                and typed.istitle()
-                and not is_name
-            ):
+            if word is first and typed.istitle() and not is_name:
                 typed = typed.lower()
             spelt = match_case(typed, spelt)
             if capital:
@@ -146,15 +142,11 @@ class Speller:
                 kept = " "  # The apostrophe belonged to a shortened word, which is translated.
             if tokens := kept.strip() and self._tokens.splitter.tokenizer(kept):
                 before, text, kept = kept.partition(kept.strip())
-                for (
-                    token
-                ) in tokens:  # The first holds the text; the model picks each one's spacing.
+                for token in tokens:  # The first holds the text. The model picks their spacing.
                     ids = self._ids.get(bare(token), [UNKNOWN])[:CHOICES]
                     yield Slot(before, [Form(text, one, 0.0) for one in ids])
                     before = text = ""
-            yield (
-                Slot(kept, forms[piece.entry], piece) if piece else Slot(kept, [Form("", END, 0.0)])
-            )
+            yield Slot(kept, forms[piece.entry] if piece else [Form("", END, 0.0)], piece)
             kept, follows_word = "", True
 
     def _forms(self, word: str, gain: float) -> Iterator[Form]:
@@ -164,11 +156,8 @@ class Speller:
         frequencies = self._frequencies
         if not ids:  # It is one of the many words that <unk> stands for, and as rare as the rarest.
             share = min(1, frequencies[-1] / frequencies[UNKNOWN])
-            yield Form(
-                text,
-                UNKNOWN,
-                gain + self._weight * (math.log(share) - RARITY * math.log(frequencies[-1])),
-            )
+            cost = RARITY * math.log(frequencies[-1]) - math.log(share)
+            yield Form(text, UNKNOWN, gain - self._weight * cost)
             return
         total = sum(frequencies[token] for token in ids)
         for token in ids:
@@ -184,8 +173,6 @@ def bare(token: str) -> str:
     return (token.strip(GLUE + "'") or token.strip(GLUE)).lower()
 
 
-def _function_words(words: Sequence[str]) -> list[str]:
-    frequent = itertools.islice(filter(str.isalpha, words), FUNCTION_WORDS)
-    return [
-        word for word in frequent if len(word) <= 3
-    ]  # In a narrow text, nouns are frequent too.
+def _function_words(words: Sequence[str], among: int) -> list[str]:
+    # In a narrow text nouns are frequent too, but they are longer.
+    return [word for word in itertools.islice(filter(str.isalpha, words), among) if len(word) <= 3]

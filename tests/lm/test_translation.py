@@ -1,5 +1,6 @@
 import itertools
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -30,7 +31,8 @@ MEANINGS = {
 @pytest.fixture(scope="module", autouse=True)
 def only_articles_are_function_words():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("raywe.translation.slots.FUNCTION_WORDS", 3)
+        patch.setattr("raywe.translation.slots.FILLERS", 3)
+        patch.setattr("raywe.translation.slots.DROPPED", 1)
         yield
 
 
@@ -106,6 +108,7 @@ def test_a_wide_beam_finds_every_path_with_its_exact_score(toy_model):
         (" The house sees the cat.\r\n\n", " La maison voit le chat.\r\n\n"),
         ("dog", "chien"),
         ("House", "Maison"),
+        ("bank", "banque"),
         ("", ""),
     ],
 )
@@ -146,3 +149,14 @@ def test_bleu_and_the_command_take_a_language_model(cli, alignment, toy, toy_mod
     assert (best, empty) == (target, "\t0.0000") and float(high) > float(low)
     result = json.loads(cli(*command, "--json", stdin=source).stdout)
     assert result["scores"] == [pytest.approx([float(high), float(low)], abs=1e-3)]
+
+
+@pytest.mark.ray
+@pytest.mark.slow
+def test_the_dictionary_job_trains_and_serves_a_language_model(tmp_path):
+    text = "the red dog sees the cat"
+    changes = {"lm": {"dim": 32, "epochs": 0.3, "threads": 1}, "translate": [text]}
+    run = raywe.run(Path(__file__).parents[2] / "jobs/quickstart.yaml", changes, out=tmp_path)
+    assert "rouge chien" in run.alignment.translate(text)
+    assert run.translations[text] == run.translate(text)
+    assert "chien rouge" in run.translate(text).lower()
