@@ -29,6 +29,7 @@ from raywe.serving.translation import Translation
 
 CLUSTER_MAX_REPLICAS = 8
 METRICS_SECONDS = 2
+COLLECT_SECONDS = 10
 QUIET = {"enable_access_log": False, "log_level": "WARNING"}
 """At INFO, a record is built for each request even with the access log off."""
 _CHANGED = "A model's kind or languages have changed; restart the server if this lasts"
@@ -55,7 +56,7 @@ class Words(Measured):
         self._endpoint = Endpoint(catalog, translation, lambda: asyncio.to_thread(self._snapshots))
         self._publishing = threading.Lock()
         threading.Thread(target=self._keep_publishing, daemon=True).start()
-        _collect_after_start()
+        threading.Thread(target=_keep_collecting, daemon=True).start()
         super().__init__(cores=1)
 
     async def __call__(self, request: Request) -> Response:
@@ -97,7 +98,7 @@ class Sentences(Measured):
 
         self._decoder = Decoder(job, threads)
         self._decoder.models.follow(job.reload_seconds)
-        _collect_after_start()
+        threading.Thread(target=_keep_collecting, daemon=True).start()
         super().__init__(cores=threads)
 
     async def __call__(self, pair: Pair, texts: list[str], top: int) -> list[list[str]]:
@@ -114,13 +115,15 @@ class Placement(NamedTuple):
     has_gpu: bool = False
 
 
-def _collect_after_start() -> None:
-    """Serve freezes a started replica's objects, but Python goes on counting them, and so puts off
-    the next full collection until a quarter as many have piled up. One collection resets that.
+def _keep_collecting() -> None:
+    """Requests that wait leave cycles in the oldest generation, which Python collects so seldom
+    that memory climbs for minutes. It is cheap once Serve has frozen the replica's other objects.
     """
-    timer = threading.Timer(5, gc.collect)
-    timer.daemon = True
-    timer.start()
+    time.sleep(COLLECT_SECONDS)
+    is_cheap = gc.get_freeze_count() > 0
+    while is_cheap:
+        gc.collect()
+        time.sleep(COLLECT_SECONDS)
 
 
 def metrics_prefix(application: str) -> str:
