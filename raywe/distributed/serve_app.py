@@ -29,7 +29,6 @@ from raywe.serving.translation import Translation
 
 CLUSTER_MAX_REPLICAS = 8
 METRICS_SECONDS = 2
-COLLECT_SECONDS = 10
 QUIET = {"enable_access_log": False, "log_level": "WARNING"}
 """At INFO, a record is built for each request even with the access log off."""
 _CHANGED = "A model's kind or languages have changed; restart the server if this lasts"
@@ -56,7 +55,7 @@ class Words(Measured):
         self._endpoint = Endpoint(catalog, translation, lambda: asyncio.to_thread(self._snapshots))
         self._publishing = threading.Lock()
         threading.Thread(target=self._keep_publishing, daemon=True).start()
-        threading.Thread(target=_keep_collecting, daemon=True).start()
+        _collect_after_start()
         super().__init__(cores=1)
 
     async def __call__(self, request: Request) -> Response:
@@ -74,6 +73,11 @@ class Words(Measured):
 
     # A scrape reaches one replica. So each leaves its counts in Ray's key-value store, where they
     # outlive it and the totals never fall.
+
+    def __del__(self) -> None:
+        """Serve calls this when it stops a replica, whose last counts would otherwise be lost."""
+        if hasattr(self, "_publishing"):
+            self._publish()
 
     def _keep_publishing(self) -> None:
         while True:
@@ -98,7 +102,7 @@ class Sentences(Measured):
 
         self._decoder = Decoder(job, threads)
         self._decoder.models.follow(job.reload_seconds)
-        threading.Thread(target=_keep_collecting, daemon=True).start()
+        _collect_after_start()
         super().__init__(cores=threads)
 
     async def __call__(self, pair: Pair, texts: list[str], top: int) -> list[list[str]]:
@@ -115,15 +119,13 @@ class Placement(NamedTuple):
     has_gpu: bool = False
 
 
-def _keep_collecting() -> None:
-    """Requests that wait leave cycles in the oldest generation, which Python collects so seldom
-    that memory climbs for minutes. It is cheap once Serve has frozen the replica's other objects.
+def _collect_after_start() -> None:
+    """Serve freezes a started replica's objects, but Python goes on counting them, and so puts off
+    the next full collection until a quarter as many have piled up. One collection resets that.
     """
-    time.sleep(COLLECT_SECONDS)
-    is_cheap = gc.get_freeze_count() > 0
-    while is_cheap:
-        gc.collect()
-        time.sleep(COLLECT_SECONDS)
+    timer = threading.Timer(5, gc.collect)
+    timer.daemon = True
+    timer.start()
 
 
 def metrics_prefix(application: str) -> str:

@@ -58,7 +58,7 @@ class Translation:
         if pair not in catalog.dictionaries:
             pair = _dictionary_for(catalog, query)
         results = await catalog.dictionaries[pair].results(query.words, query.top)
-        self.metrics.count_characters(*pair, characters)
+        self.metrics.count_characters(pair[0], pair[1], characters)
         return {"source": pair[0], "target": pair[1], "results": results}
 
     async def detect(self, catalog: Catalog, fields: dict[str, Any]) -> list[dict[str, Any]]:

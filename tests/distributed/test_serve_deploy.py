@@ -79,7 +79,8 @@ def deploy_and_update(cluster):
 
     time.sleep(3)  # Until every replica has published its counts.
     scrape = httpx.get(f"{URL}/metrics", params={"api_key": "k"}).text
-    assert f'raywe_requests_total{{route="/translate",status="200"}} {len(answers)}\n' in scrape
+    counted = f'raywe_requests_total{{route="/translate",status="200"}} {len(answers)}\n'
+    assert counted in scrape, (counted, scrape)
 
     second = ["raywe", "serve", MODEL, "--address", "auto", "--port", "0", "--api-key", "k"]
     refused = subprocess.run(second, capture_output=True, text=True)
