@@ -128,8 +128,8 @@ class SearchSettings(Settings):
     """How a sentence translator looks for translations."""
 
     beam: int = Field(5, ge=1, le=200)
-    """seq2seq: partial translations kept at each step; 1 is greedy."""
+    """seq2seq, lm: partial translations kept at each step; 1 is greedy."""
     length_penalty: float = Field(1, ge=0, le=5)
     """seq2seq: a score is the log-probability over the length to this power."""
     batch_size: int | None = Field(None, ge=1, le=100_000)
-    """seq2seq: sentences decoded together. Otherwise 64 on a CPU and 1,024 on a GPU."""
+    """seq2seq, lm: sentences decoded together. Otherwise 64 on a CPU and 1,024 on a GPU."""

@@ -55,6 +55,7 @@ class Speller:
     def __init__(self, alignment: Alignment, tokens: Tokens, weight: float) -> None:
         self._tokens, self._weight = tokens, weight
         self._has_phrases = bool(alignment.target.tokenizer.phrases)
+        self._has_case = any(spelling[0].istitle() for spelling in tokens.spellings)
         self._frequencies = tokens.frequencies.tolist()
         self._ids: dict[str, list[int]] = {}
         for token, spelling in enumerate(tokens.spellings[len(RESERVED) :], len(RESERVED)):
@@ -110,7 +111,9 @@ class Speller:
                 continue
             spelt, typed = form.text.strip(GLUE), word.typed
             is_name = self._tokens.spellings[form.token][0].istitle()
-            if word is first and typed.istitle() and not is_name:
+            # Languages differ in what they capitalise, so the model decides for words it knows.
+            decides = word is first or (self._has_case and form.token != UNKNOWN)
+            if decides and typed.istitle() and not is_name:
                 typed = typed.lower()
             spelt = match_case(typed, spelt)
             if capital:
