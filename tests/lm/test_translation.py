@@ -106,6 +106,7 @@ def test_a_wide_beam_finds_every_path_with_its_exact_score(toy_model):
         ("The cat sees the the house.", "Le chat voit la maison."),
         ("THE BIRD SEES THE HOUSE.", "L'OISEAU VOIT LA MAISON."),
         (" The house sees the cat.\r\n\n", " La maison voit le chat.\r\n\n"),
+        ("The cat sees the House.", "Le chat voit la maison."),
         ("dog", "chien"),
         ("House", "Maison"),
         ("bank", "banque"),
