@@ -82,7 +82,9 @@ def dictionary(data: Path, source: str, target: str) -> list[tuple[str, str]]:
     onward = defaultdict(list)
     for english, word in dictionary(data, "en", target):
         onward[english].append(word)
-    return [(word, to) for word, english in dictionary(data, source, "en") for to in onward[english]]
+    return [
+        (word, to) for word, english in dictionary(data, source, "en") for to in onward[english]
+    ]
 
 
 def aligned(*sides: raywe.Vectors, **settings: object) -> raywe.Alignment:

@@ -164,7 +164,7 @@ def test_resuming_on_other_cores_neither_skips_nor_repeats(topic_text, tmp_path,
     with pytest.raises(KeyboardInterrupt):
         raywe.embed(topic_text, tmp_path, **SMALL, threads=1, checkpoint_minutes=1e-9)
     raywe.embed(topic_text, tmp_path, **SMALL, threads=4)
-    assert sum(trained) == 5 * 96_000
+    assert sum(trained) == EmbedSettings().epochs * 96_000
 
 
 def test_continuing_inherits_the_model_and_a_prepared_corpus_settings(topic_text, tmp_path):
