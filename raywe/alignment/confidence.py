@@ -2,7 +2,7 @@
 
 import numpy as np
 
-WEIGHTS = np.array([0.73, -1.97, 9.0, 4.04, 2.61, -0.15, -0.59, -0.73, 0.87], np.float32)
+WEIGHTS = np.array([0.74, -2.55, 10.34, 3.95, 2.97, -0.17, -0.57, -0.47, 1.27], np.float32)
 """Fitted by benchmarks/alignment_confidence.py, on training dictionaries only."""
 
 

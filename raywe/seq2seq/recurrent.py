@@ -1,6 +1,5 @@
 """Two LSTM translators: Sutskever et al. 2014, and a bidirectional encoder with attention."""
 
-import warnings
 from collections.abc import Sequence
 from typing import cast
 
@@ -17,9 +16,6 @@ Cells = tuple[Tensor, Tensor]
 
 _BIAS_COLUMNS = 8
 """One is used; the rest keep rows aligned."""
-
-# The training loop lays the weights out, so cuDNN copies them: a trifle beside a batch.
-warnings.filterwarnings("ignore", "RNN module weights are not part of single contiguous chunk")
 
 
 def _initialise(weight: Tensor) -> None:

@@ -1,6 +1,7 @@
 """A network's weights as flat float32 tensors, so that an update is a handful of operations."""
 
 import itertools
+import warnings
 from collections.abc import Sequence
 
 import torch
@@ -13,6 +14,9 @@ from raywe.training.team import Team
 
 _ALIGNMENT = 64
 """Each parameter starts at a multiple of this many values, as fast matrix kernels need."""
+
+# cuDNN copies weights that are laid out here: a trifle beside a batch.
+warnings.filterwarnings("ignore", "RNN module weights are not part of single contiguous chunk")
 
 
 class Weights:
