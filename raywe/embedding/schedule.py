@@ -72,7 +72,7 @@ class Schedule:
         epochs = np.floor(self.marks[:-1])
         ranges = start + (np.stack([self.marks[:-1], self.marks[1:]]) - epochs) * (stop - start)
         rates = self.lr * (1 - (1 - FINAL_RATE_SHARE) * self.marks / self.epochs)
-        # In the text's own order a rare word comes in bursts, which costs a point of P@1.
+        # In the text's own order a rare word comes in bursts, which lowers its vector's quality.
         stream = corpus.stream(ranges.T[first:].astype(np.int64).tolist(), readers, self.seed)
         for round, sentences in enumerate(stream, first):
             seed = np.random.SeedSequence([self.seed, round, rank])

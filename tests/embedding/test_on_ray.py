@@ -35,8 +35,11 @@ def start(topic_text, topic_corpus, tmp_path):
     command += ["--out", tmp_path / "v", "--repeatable", "--checkpoint-minutes=1e-3"]
     started = []
 
+    def heed():  # A shell's background job ignores Ctrl-C, and passes that on.
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
     def run():
-        started.append(psutil.Popen(command, stderr=subprocess.PIPE, text=True))
+        started.append(psutil.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=heed))
         return started[-1]
 
     yield run
