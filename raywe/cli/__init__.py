@@ -1,5 +1,7 @@
 """The `raywe` command. Only this layer prints and exits."""
 
+import atexit
+import gc
 import logging
 import os
 import signal
@@ -46,6 +48,7 @@ def build_app() -> App:
 
 
 def main() -> None:
+    _collect_garbage_less()
     _log_to_stderr()
     signal.signal(signal.SIGTERM, _exit_on_signal)
     try:
@@ -62,6 +65,12 @@ def main() -> None:
         _fail(f"{place}{error.strerror or error}", InputError.exit_status)
     except KeyboardInterrupt:
         _fail("interrupted", 128 + signal.SIGINT)
+
+
+def _collect_garbage_less() -> None:
+    """Imports make objects that last. Searching them for cycles took a quarter of a short run."""
+    gc.set_threshold(10_000, 20, 20)
+    atexit.register(gc.freeze)
 
 
 def _fail(message: str, status: int) -> None:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from raywe.cli.job_command import Result, job_command, show
 from raywe.config.align import AlignJob
+from raywe.errors import AlignmentFailedError
 
 if TYPE_CHECKING:
     from raywe.alignment.alignment import Alignment
@@ -20,12 +21,13 @@ def _align(job: AlignJob) -> Result:
 
 @wraps(_align)
 def align(*arguments: Any, **flags: Any) -> None:
-    from raywe.pipelines.align import FailedAlignment
-
     try:
         _align(*arguments, **flags)
-    except FailedAlignment as failure:
-        if flags.get("json"):  # A script gets its object, and the exit status too.
+    except AlignmentFailedError as failure:
+        from raywe.pipelines.align import FailedAlignment
+
+        # A script gets its object, and the exit status too.
+        if flags.get("json") and isinstance(failure, FailedAlignment):
             show(_describe(failure.alignment, failure.out), as_json=True)
         raise
 

@@ -9,6 +9,7 @@ from cyclopts import Parameter
 from pydantic.fields import FieldInfo
 
 from raywe.config.base import Job
+from raywe.imports import import_arrow_without_pandas
 
 J = TypeVar("J", bound=Job)
 
@@ -50,7 +51,9 @@ def job_command(
                 flags[name] = (
                     list(values[position:]) if _is_list(fields[name]) else values[position]
                 )
-            result = handler(job_class.parse(_read_config(config) | flags))
+            job = job_class.parse(_read_config(config) | flags)
+            import_arrow_without_pandas()
+            result = handler(job)
             if result:
                 show(result, json)
 

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 from raywe.cli.job_command import Result, show
+from raywe.imports import import_arrow_without_pandas
 
 if TYPE_CHECKING:
     from raywe.pipelines.dictionary import DictionaryRun
@@ -32,6 +33,7 @@ def run(
         address: A Ray cluster to run on.
         json: Print the result as one JSON object.
     """
+    import_arrow_without_pandas()
     from raywe.pipelines.run import load_job, run_job
     from raywe.storage.artifact import Artifact
 
