@@ -3,10 +3,9 @@
 import ctypes
 import math
 import os
+from functools import cache
 from pathlib import Path
 from typing import Literal
-
-import psutil
 
 from raywe.errors import InputError
 
@@ -29,10 +28,16 @@ def _container_limit(name: str) -> list[int]:
         return []
 
 
+@cache
+def _total_memory() -> int:
+    import psutil
+
+    return min([psutil.virtual_memory().total, *_container_limit("memory.max")])
+
+
 def require_memory(needed: int, what: str, advice: str) -> None:
     """Refuse at once what could not fit in this machine's memory."""
-    total = min([psutil.virtual_memory().total, *_container_limit("memory.max")])
-    if needed > total:
+    if needed > (total := _total_memory()):
         raise InputError(
             f"{what} need about {needed / 1e9:,.1f} GB, and this machine has "
             f"{total / 1e9:,.1f} GB; {advice}"

@@ -82,11 +82,11 @@ class Alignment:
     def translate(self, text: list[str]) -> list[str]: ...
     def translate(self, text: str | list[str]) -> str | list[str]:
         """A text, or each of a list, word by word. Unknown words stay as they are."""
-        from raywe.alignment.word_by_word import translate_text
+        from raywe.alignment.word_by_word import translate_text, translate_texts
 
         if isinstance(text, str):
             return translate_text(self, text)
-        return [translate_text(self, one) for one in text]
+        return [best for (best,) in translate_texts(self, text)]
 
     def reverse(self) -> "Alignment":
         """The same alignment, from target to source."""

@@ -23,6 +23,9 @@ class Word(NamedTuple):
     """As the source vocabulary spells it."""
 
 
+Pieces = list[str | Word]
+
+
 def translate_text(alignment: "Alignment", text: str) -> str:
     """`text` with each known word replaced by its best translation, in the same case."""
     return translate_texts(alignment, [text])[0][0]
@@ -54,7 +57,8 @@ class Draft:
 
     def __init__(self, alignment: "Alignment", texts: Sequence[str]) -> None:
         self._has_phrases = bool(alignment.target.tokenizer.phrases)
-        self._texts = [split_words(alignment.source, text) for text in texts]
+        seen: dict[str, Pieces] = {}
+        self._texts = [split_words(alignment.source, text, seen) for text in texts]
         self.entries = list(
             {piece.entry: None for text in self._texts for piece in text if type(piece) is Word}
         )
@@ -63,17 +67,19 @@ class Draft:
         return [_compose(text, found, top, self._has_phrases) for text in self._texts]
 
 
-def split_words(source: Vectors, text: str) -> list[str | Word]:
-    """All of `text`, as known words and the strings between them."""
-    pieces: list[str | Word] = []
+def split_words(source: Vectors, text: str, seen: dict[str, Pieces] | None = None) -> Pieces:
+    """All of `text`, as known words and the strings between them. Calls may share `seen`."""
+    pieces: Pieces = []
+    seen = {} if seen is None else seen
     # Only a phrase spans a space, and most of what lies between spaces needs no regular expression.
     for stretch in [text] if source.tokenizer.phrases else text.split(" "):
-        if not stretch.isalpha() or _EMOJI_LETTER in stretch:
-            pieces += _scan(source, stretch)
-        else:
-            entry = _entry(source, stretch, stretch)
-            pieces.append(Word(stretch, entry) if entry else stretch)
-        pieces.append(" ")
+        if stretch not in seen:
+            if not stretch.isalpha() or _EMOJI_LETTER in stretch:
+                seen[stretch] = [*_scan(source, stretch), " "]
+            else:
+                entry = _entry(source, stretch, stretch)
+                seen[stretch] = [Word(stretch, entry) if entry else stretch, " "]
+        pieces += seen[stretch]
     return pieces[:-1]
 
 
@@ -126,7 +132,7 @@ def _entry(source: Vectors, typed: str, spelt: str) -> str | None:
 
 
 def _compose(
-    pieces: list[str | Word], found: dict[str, list["Candidate"]], top: int, has_phrases: bool
+    pieces: Pieces, found: dict[str, list["Candidate"]], top: int, has_phrases: bool
 ) -> list[str]:
     best, words, shouting = [], [], True
     for position, piece in enumerate(pieces):

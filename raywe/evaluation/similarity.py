@@ -115,8 +115,6 @@ def score_similarity(
 def _correlate(
     first: Vectors, second: Vectors, ratings: Sequence[Rating], name: str
 ) -> dict[str, Any]:
-    from scipy.stats import pearsonr, spearmanr
-
     left, left_found = _entry_vectors(first, [rating.first for rating in ratings])
     right, right_found = _entry_vectors(second, [rating.second for rating in ratings])
     covered = left_found & right_found
@@ -133,12 +131,18 @@ def _correlate(
             "pairs that differ in both rating and cosine"
         )
     return {
-        "score": 100 * float(spearmanr(cosines, values).statistic),
-        "pearson": 100 * float(pearsonr(cosines, values).statistic),
+        "score": 100 * float(np.corrcoef(_ranks(cosines), _ranks(values))[0, 1]),
+        "pearson": 100 * float(np.corrcoef(cosines, values)[0, 1]),
         "coverage": percent(int(covered.sum()), len(ratings)),
         "covered": int(covered.sum()),
         "total": len(ratings),
     }
+
+
+def _ranks(values: np.ndarray) -> np.ndarray:
+    """Equal values share their mean rank. Importing scipy.stats would double the command's time."""
+    _, groups, sizes = np.unique(values, return_inverse=True, return_counts=True)
+    return (np.cumsum(sizes) - sizes / 2)[groups]
 
 
 def _entry_vectors(vectors: Vectors, entries: list[str]) -> tuple[np.ndarray, np.ndarray]:

@@ -19,6 +19,9 @@ _NOT_VECTORS = {
     "raywe loads none; export it with `save_word2vec_format`",
     re.compile(rb"\x1f\x8b|\xfd7zXZ|\x28\xb5\x2f\xfd|BZh.1AY&SY|PK\x03\x04"): "is compressed; "
     "end its name with .gz, .xz, .zst, .bz2 or .zip, as fits",
+    # Its first settings, of which the seventh and eighth are the loss and the model.
+    re.compile(rb"(?s)(..\0\0){6}([\1-\3]\0\0\0){2}"): "is a fastText model in the early layout "
+    "that has no version; use its .vec",
     re.compile(rb"\x93NUMPY"): "is a NumPy array, which has no words",
     re.compile(rb"version https://git-lfs"): "is a Git LFS pointer; run `git lfs pull`",
 }

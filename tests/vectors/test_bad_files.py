@@ -44,6 +44,7 @@ ROW = struct.pack("<2f", 1, 2)
         ("v.bin", b"2 1\na " + ROW + b"b " + ROW, "record 2: no word starts here"),
         ("v.bin", b"1 2\na " + struct.pack("<2f", 1, np.nan), "record 1: .*non-finite"),
         ("v.bin", struct.pack("<2i", 793712314, 12), "fastText model ends inside its header"),
+        ("v.bin", struct.pack("<9i", 100, 5, 5, 5, 5, 1, 2, 2, 2_000_000), "the early layout"),
         ("v.model", pickle.dumps({}), "pickle"),
         ("v.vec", gzip.compress(b"a 1 2\n"), "is compressed"),
         ("v.vec.gz", gzip.compress(b"a 1 2\n")[:-6], "v.vec.gz: "),

@@ -162,3 +162,14 @@ def test_fasttext_models_agree_with_gensim(tmp_path, max_n):
     assert ours.counts.tolist() == [20] * 7
     for word in ours.words + ["millers", "brücken"] * bool(max_n):
         np.testing.assert_allclose(raywe.load(tmp_path / "artifact")[word], theirs[word], atol=1e-6)
+
+
+@pytest.mark.parametrize("max_n", [5, 0])
+def test_fasttext_ngrams_of_another_encoding_are_refused(tmp_path, max_n):
+    model = FastText([["über", "die"]] * 20, vector_size=6, bucket=97, max_n=max_n, workers=1)
+    save_facebook_model(model, str(tmp_path / "model.bin"), encoding="cp1252")
+    if max_n:
+        with pytest.raises(InputError, match="n-grams are not of UTF-8"):
+            raywe.load(tmp_path / "model.bin", "cp1252")
+    else:
+        assert set(raywe.load(tmp_path / "model.bin", "cp1252").words) == {"über", "die"}

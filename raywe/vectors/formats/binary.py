@@ -4,6 +4,7 @@ word2vec.c ends a record with a newline and gensim does not. Values are taken by
 a byte inside a float is never mistaken for a space or a newline.
 """
 
+import re
 from typing import BinaryIO
 
 import numpy as np
@@ -45,26 +46,20 @@ def read_binary(
 def _take_records(records: Records, data: bytes, encoding: str) -> bytes:
     """Add the whole records at the start of `data`, and return what is left."""
     size, first = 4 * records.dim, records.rows_read + 1
-    words: list[bytes] = []
-    values = []
-    start = 0
-    while True:
-        space = data.find(b" ", start, start + MAX_WORD_BYTES)
-        if (space < 0 and len(data) - start < MAX_WORD_BYTES) or space + size >= len(data):
-            break
-        word = data[start:space].removeprefix(b"\n")
-        if space < 0 or b"\0" in word or b"\n" in word:
-            raise InputError(
-                f"{records.location}, record {first + len(words)}: no word starts here; the file "
-                f"is damaged, or its vectors are not {records.dim} float32 values"
-            )
-        words.append(word)
-        start = space + 1 + size
-        values.append(data[space + 1 : start])
-    places = range(first, first + len(words))
-    matrix = np.frombuffer(b"".join(values), "<f4").reshape(-1, records.dim)
-    records.add(decode_words(records.location, words, places, "record", encoding), matrix, places)
-    return data[start:]
+    # Matches follow each other without a gap, as the last group takes all that is no record.
+    pattern = rb"(?s)\n?([^ \n\0]{0,%d}+) (.{%d})|(.+)" % (MAX_WORD_BYTES, size)
+    found = re.findall(pattern, data)
+    rest = found.pop()[2] if found and found[-1][2] else b""
+    if len(rest) > MAX_WORD_BYTES + size + 1 or 0 <= rest.find(b" ") < len(rest) - size:
+        raise InputError(
+            f"{records.location}, record {first + len(found)}: no word starts here; the file "
+            f"is damaged, or its vectors are not {records.dim} float32 values"
+        )
+    matrix = np.frombuffer(b"".join([row[1] for row in found]), "<f4").reshape(-1, records.dim)
+    places = range(first, first + len(matrix))
+    words = decode_words(records.location, [row[0] for row in found], places, "record", encoding)
+    records.add(words, matrix, places)
+    return rest
 
 
 def write_binary(file: BinaryIO, words: list[str], matrix: np.ndarray) -> None:

@@ -86,6 +86,9 @@ def read_fasttext(location: str, encoding: str = "utf-8", limit: int | None = No
     # Classifiers of version 11 have buckets, but never used them for characters.
     unused = header.version == 11 and header.model == _SUPERVISED
     if header.buckets and header.max_n >= max(header.min_n, 1) and not unused:
+        # fastText hashes a word's bytes, so other bytes would give it other n-grams' vectors.
+        if "".join(words).encode(encoding, "replace") != "".join(words).encode():
+            raise InputError(f"{location}: its n-grams are not of UTF-8 text; use its .vec")
         buckets = range(1, header.buckets + 1)
         check_finite(location, ["an n-gram"] * header.buckets, ngrams, buckets, "bucket")
         hasher = NgramHasher(max(header.min_n, 1), header.max_n, header.buckets)

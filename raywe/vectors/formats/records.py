@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -78,6 +79,22 @@ class Records:
 
     def add(self, words: Sequence[str], matrix: np.ndarray, places: Sequence[int]) -> list[int]:
         """Take these rows, which stand at the lines or records `places`. Returns those kept."""
+        kept = self._take_words(words, places)
+        read = kept[-1] + 1 if self.is_full and kept else len(words)
+        check_finite(self.location, words, matrix[:read], places, self.unit)
+        check_size(self.location, len(self._words), self.dim)
+        if kept:
+            rows = matrix if len(kept) == len(words) else matrix[kept]
+            self._values += np.ascontiguousarray(rows, np.float32).data
+        return kept
+
+    def _take_words(self, words: Sequence[str], places: Sequence[int]) -> list[int]:
+        distinct = dict.fromkeys(words)
+        all_fit = self.limit is None or len(self._words) + len(words) <= self.limit
+        if all_fit and len(distinct) == len(words) and self._words.keys().isdisjoint(words):
+            self._words |= distinct
+            self.rows_read += len(words)
+            return list(range(len(words)))
         kept = []
         for row, word in enumerate(words):
             if self.is_full:
@@ -88,12 +105,6 @@ class Records:
                 self._words[word] = None
                 kept.append(row)
             self.rows_read += 1
-        read = kept[-1] + 1 if self.is_full and kept else len(words)
-        check_finite(self.location, words, matrix[:read], places, self.unit)
-        check_size(self.location, len(self._words), self.dim)
-        if kept:
-            rows = matrix if len(kept) == len(words) else matrix[kept]
-            self._values += np.ascontiguousarray(rows, np.float32).data
         return kept
 
     def finish(self) -> tuple[list[str], np.ndarray]:
@@ -119,6 +130,8 @@ def decode_words(
     location: str, raw: Sequence[bytes], places: Sequence[int], unit: str, encoding: str
 ) -> list[str]:
     """Decode words. One that ends inside a character is kept, as word2vec.c cuts by bytes."""
+    with suppress(UnicodeDecodeError):
+        return [word.decode(encoding) for word in raw]
     words, cut = [], []
     for word, place in zip(raw, places, strict=True):
         try:
