@@ -8,7 +8,7 @@ import numpy as np
 
 from raywe.config.similar import AnalogyRule
 from raywe.errors import InputError
-from raywe.evaluation.entries import fold
+from raywe.evaluation.entries import fold, spellings
 from raywe.evaluation.score import Score, percent
 from raywe.text.delimited import name_places, read_rows
 from raywe.vectors.neighbours import unit
@@ -61,10 +61,12 @@ def score_analogies(
 ) -> Score:
     """Accuracy over the questions whose four words are among the first `words`, in any case."""
     vectors = vectors.head(words)
-    rows: dict[str, int] = {}
-    # Each row's most frequent spelling: `paris` and `Paris` are one answer.
-    spelling = np.array([rows.setdefault(fold(w), row) for row, w in enumerate(vectors.words)])
-    asked = np.array([[rows.get(fold(word), -1) for word in q.words] for q in questions])
+    entries = {word for question in questions for word in question.words}
+    found, spelling = spellings(vectors.words, entries), np.arange(len(vectors))
+    for alike in found.values():
+        spelling[alike] = alike[0]  # `paris` and `Paris` are one answer.
+    rows = {entry: found.get(fold(entry), [-1])[0] for entry in entries}
+    asked = np.array([[rows[word] for word in question.words] for question in questions])
     covered = asked.min(axis=1) >= 0
     if not covered.any():
         raise InputError(

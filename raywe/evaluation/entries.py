@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections.abc import Iterable, Sequence
+from itertools import compress, count
 
 from raywe.vectors.vectors import Vectors
 
@@ -11,14 +12,23 @@ def fold(entry: str) -> str:
     return unicodedata.normalize("NFC", entry.lower()).replace(" ", "_")
 
 
-def folded_rows(words: Sequence[str]) -> dict[str, int]:
-    """For each folded word, its most frequent spelling's row."""
-    return {fold(words[row]): row for row in reversed(range(len(words)))}
+def spellings(words: Sequence[str], entries: Iterable[str]) -> dict[str, list[int]]:
+    """For each folded entry, the rows of the words that fold to it, the most frequent first."""
+    folded = fold("\n".join(words)).split("\n")  # In one call, unless a word holds a line break.
+    if len(folded) != len(words):
+        folded = list(map(fold, words))
+    wanted = set(map(fold, entries))
+    rows: dict[str, list[int]] = {}
+    for row in compress(count(), map(wanted.__contains__, folded)):
+        rows.setdefault(folded[row], []).append(row)
+    return rows
 
 
 def find_entries(vectors: Vectors, entries: Iterable[str]) -> dict[str, int]:
     """The rows of those `entries` that have one: as written, or else folded."""
-    rows = {entry: vectors.find(entry) for entry in set(entries)}
-    folded = folded_rows(vectors.words) if None in rows.values() else {}
-    rows = {entry: folded.get(fold(entry)) if row is None else row for entry, row in rows.items()}
-    return {entry: row for entry, row in rows.items() if row is not None}
+    asked = set(entries)
+    rows = {entry: row for entry in asked if (row := vectors.find(entry)) is not None}
+    if missing := asked - rows.keys():
+        others = spellings(vectors.words, missing)
+        rows |= {entry: found[0] for entry in missing if (found := others.get(fold(entry)))}
+    return rows

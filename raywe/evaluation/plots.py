@@ -8,6 +8,7 @@ from typing import Any, BinaryIO, NamedTuple
 import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
+from threadpoolctl import threadpool_limits
 
 from raywe.evaluation.bleu import Band
 from raywe.vectors.neighbours import unit
@@ -29,7 +30,8 @@ def principal_plane(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The (rows, 2) coordinates of the unit rows, and each axis's share of their variance."""
     centred = unit(matrix).astype(np.float64)
     centred -= centred.mean(axis=0)
-    left, spread, _ = np.linalg.svd(centred, full_matrices=False)
+    with threadpool_limits(1, "blas"):  # On a busy machine, its threads would wait for each other.
+        left, spread, _ = np.linalg.svd(centred, full_matrices=False)
     missing = max(0, 2 - len(spread))
     points = np.pad((left * spread)[:, :2], ((0, 0), (0, missing)))
     return points, np.pad(spread[:2] ** 2, (0, missing)) / ((spread**2).sum() or 1)

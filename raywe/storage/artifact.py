@@ -19,7 +19,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import xxhash
-from filelock import FileLock, Timeout
 from pydantic import BaseModel, Field, ValidationError
 
 from raywe.config.base import Job, describe_invalid
@@ -302,6 +301,8 @@ def _removed_if_empty(location: str) -> Iterator[None]:
 def _only_writer(location: str) -> AbstractContextManager[Any]:
     if not files.is_local(location):
         return nullcontext()
+    from filelock import FileLock, Timeout
+
     try:
         return FileLock(Path(files.absolute(location), LOCK)).acquire(blocking=False)
     except Timeout:

@@ -65,8 +65,10 @@ def _take_records(records: Records, data: bytes, encoding: str) -> bytes:
 def write_binary(file: BinaryIO, words: list[str], matrix: np.ndarray) -> None:
     """Write the layout of word2vec.c, which gensim reads too."""
     file.write(b"%d %d\n" % matrix.shape)
-    step = max(1, BLOCK_BYTES // (4 * matrix.shape[1]))
+    size = 4 * matrix.shape[1]
+    step = max(1, BLOCK_BYTES // size)
     for start in range(0, len(words), step):
-        rows = matrix[start : start + step].astype("<f4", copy=False)
-        pairs = zip(words[start : start + step], rows, strict=True)
-        file.write(b"".join(b"%b %b\n" % (word.encode(), row.tobytes()) for word, row in pairs))
+        rows = matrix[start : start + step].astype("<f4", copy=False).view(f"V{size}").ravel()
+        parts = [b"", b" ", b"", b"\n"] * len(rows)
+        parts[0::4], parts[2::4] = map(str.encode, words[start : start + step]), rows.tolist()
+        file.write(b"".join(parts))

@@ -65,13 +65,15 @@ class Records:
         self.rows_read = 0
         self._promised: int | None = None
         self._words: dict[str, None] = {}
-        self._values = bytearray()  # Grows in place, so that the table is never held twice.
+        self._matrix = np.empty((0, dim), np.float32)
         self._repeats: dict[int, str] = {}
 
     def expect(self, rows: int) -> None:
-        """Note how many rows the header promises."""
-        check_size(self.location, min(rows, self.limit or rows), self.dim)
-        self._promised = rows
+        """Note how many rows the header promises, before the first is added."""
+        self._promised, room = rows, min(rows, self.limit or rows)
+        check_size(self.location, room, self.dim)
+        with suppress(MemoryError):  # One piece gets huge pages. A false promise touches none.
+            self._matrix = np.empty((room, self.dim), np.float32)
 
     @property
     def is_full(self) -> bool:
@@ -83,9 +85,9 @@ class Records:
         read = kept[-1] + 1 if self.is_full and kept else len(words)
         check_finite(self.location, words, matrix[:read], places, self.unit)
         check_size(self.location, len(self._words), self.dim)
-        if kept:
-            rows = matrix if len(kept) == len(words) else matrix[kept]
-            self._values += np.ascontiguousarray(rows, np.float32).data
+        if (end := len(self._words)) > len(self._matrix):
+            self._matrix.resize((end, self.dim), refcheck=False)  # In place: never held twice.
+        self._matrix[end - len(kept) : end] = matrix if len(kept) == len(words) else matrix[kept]
         return kept
 
     def _take_words(self, words: Sequence[str], places: Sequence[int]) -> list[int]:
@@ -123,7 +125,7 @@ class Records:
                 name_places(list(self._repeats), self.unit),
                 next(iter(self._repeats.values())),
             )
-        return list(self._words), np.frombuffer(self._values, np.float32).reshape(-1, self.dim)
+        return list(self._words), self._matrix[: len(self._words)]
 
 
 def decode_words(
@@ -155,11 +157,11 @@ def decode_words(
 
 def check_spellable(location: str, words: Sequence[str]) -> None:
     """Raise if a word cannot stand in a format that ends each word at a space."""
-    for word in words:
-        if not word or _BREAKS_A_RECORD.search(word):
-            raise InputError(
-                f"{location}: this format cannot hold the word {word!r}, which is empty or has a "
-                "space or line break; write .parquet, or use `raywe convert --underscores`"
-            )
-        if len(word) > MAX_WORD_BYTES // 4:
-            raise InputError(f"{location}: the word {word[:30]!r}... is too long; write .parquet")
+    if not all(words) or _BREAKS_A_RECORD.search("".join(words)):
+        word = next(word for word in words if not word or _BREAKS_A_RECORD.search(word))
+        raise InputError(
+            f"{location}: this format cannot hold the word {word!r}, which is empty or has a "
+            "space or line break; write .parquet, or use `raywe convert --underscores`"
+        )
+    if len(word := max(words, key=len)) > MAX_WORD_BYTES // 4:
+        raise InputError(f"{location}: the word {word[:30]!r}... is too long; write .parquet")
