@@ -6,6 +6,8 @@ Each prints one JSON object, as `raywe embed --json` does.
 import json
 import sys
 import time
+from importlib import import_module
+from typing import Any
 
 
 def gensim(text: str, out: str, settings: dict) -> dict:
@@ -29,23 +31,28 @@ def gensim(text: str, out: str, settings: dict) -> dict:
     return {"train_seconds": seconds}
 
 
-def fasttext(text: str, out: str, settings: dict) -> dict:
+def train_fasttext(text: str, settings: dict) -> Any:
     import fasttext
 
-    def train(epochs: int) -> tuple[object, float]:
+    return fasttext.train_unsupervised(
+        text,
+        epoch=settings["epochs"],
+        ws=settings["window"],
+        neg=settings["negative"],
+        t=settings["sample"],
+        minCount=settings["min_count"],
+        thread=settings["threads"],
+        verbose=0,
+        **{name: settings[name] for name in ("model", "loss", "dim", "lr")},
+    )
+
+
+def fasttext(text: str, out: str, settings: dict) -> dict:
+    import_module("fasttext")  # Before the clock starts.
+
+    def train(epochs: int) -> tuple[Any, float]:
         start = time.perf_counter()
-        model = fasttext.train_unsupervised(
-            text,
-            epoch=epochs,
-            ws=settings["window"],
-            neg=settings["negative"],
-            t=settings["sample"],
-            minCount=settings["min_count"],
-            thread=settings["threads"],
-            verbose=0,
-            **{name: settings[name] for name in ("model", "loss", "dim", "lr")},
-        )
-        return model, time.perf_counter() - start
+        return train_fasttext(text, settings | {"epochs": epochs}), time.perf_counter() - start
 
     model, seconds = train(settings["epochs"])
     model.save_model(out)

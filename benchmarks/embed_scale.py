@@ -68,7 +68,7 @@ def size(data: Path, work: Path) -> None:
     for copies in (1, 10):
         texts = [data / "mono/en.parquet"] * copies
         settings = SETTINGS | {"epochs": 1, "min_count": 5 * copies}
-        run = measure(raywe_command("embed", *texts, out=work / "size", **settings), memory=True)
+        run = measure(raywe_command("embed", *texts, out=work / "size", **settings))
         print(
             f"{run['tokens']:,} tokens: {run['seconds']:.1f} s, {run['peak_gb']:.2f} GB", flush=True
         )
@@ -97,9 +97,7 @@ def vocabulary(data: Path, work: Path) -> None:
     parts = [pc.replace_substring(lines[k::400], " ", f"{k} ") for k in range(400)]
     pq.write_table(pa.table({"text": pa.concat_arrays(parts)}), work / "wide.parquet")
     settings = SETTINGS | {"epochs": 2, "min_count": 1}
-    run = measure(
-        raywe_command("embed", work / "wide.parquet", out=work / "wide", **settings), memory=True
-    )
+    run = measure(raywe_command("embed", work / "wide.parquet", out=work / "wide", **settings))
     print(
         f"{run['words']:,} words: {run['peak_gb']:.2f} GB, loss {np.round(run['losses'], 3)}",
         flush=True,

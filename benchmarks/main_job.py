@@ -28,9 +28,7 @@ def main(data: Path, work: Path) -> None:
         "serve.port": 0,
     }
     flags = [f"--set={name}={value}" for name, value in overrides.items()]
-    run = measure(
-        raywe_command("run", JOB, *flags, out=work, workers=2, method="adversarial"), memory=True
-    )
+    run = measure(raywe_command("run", JOB, *flags, out=work, workers=2, method="adversarial"))
     print(f"{run['seconds']:.0f} s, {run['peak_gb']:.1f} GB, {run['verdict']}", run["translations"])
     report("adversarial", run["evaluation"])
 
