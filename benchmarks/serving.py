@@ -10,6 +10,7 @@ import argparse
 import asyncio
 import itertools
 import json
+import math
 import random
 import re
 import statistics
@@ -28,6 +29,7 @@ import raywe
 from raywe.alignment.retrieval import TABLE_WIDTH, Retriever, Side
 from raywe.config.serve import ServeJob
 from raywe.pipelines.serve import serving
+from raywe.serving.memory import tend_memory
 from raywe.text.subwords import NgramHasher
 from raywe.vectors.neighbours import unit
 from raywe.vectors.subword_table import SubwordTable
@@ -71,41 +73,61 @@ async def exchange(connection, request):
     return int(head[9:12]), await reader.readexactly(int(length or 0))
 
 
-async def closed_loop(port, supply, clients, seconds):
+async def closed_loop(port, supply, clients, seconds=math.inf):
     """Each client sends its next request when it has a reply. Gives requests/s and latencies."""
-    latencies, started = [], time.perf_counter()
 
-    async def client():
-        connection = await asyncio.open_connection("127.0.0.1", port)
-        while (sent := time.perf_counter()) < started + seconds:
-            status, body = await exchange(connection, next(supply))
+    async def client(connection):
+        for request in supply:
+            sent = time.perf_counter()
+            status, body = await exchange(connection, request)
             if status != 200:
                 raise RuntimeError(f"{status}: {body}")
-            latencies.append(time.perf_counter() - sent)
+            latencies.append((now := time.perf_counter()) - sent)
+            if now > started + seconds:
+                break
         connection[1].close()
 
-    await asyncio.gather(*(client() for _ in range(clients)))
+    connections = [await asyncio.open_connection("127.0.0.1", port) for _ in range(clients)]
+    latencies, started = [], time.perf_counter()
+    await asyncio.gather(*map(client, connections))
     return len(latencies) / (time.perf_counter() - started), latencies
 
 
-def compare(port, loads, rounds, seconds):
-    """Median items/s of each load. They take turns, so that drift touches all alike."""
+def take_turns(port, loads, rounds, seconds, turns=1):
+    """Each load's result for each round, in which it gets `seconds` in so many `turns`.
+
+    Short turns in a random order let drift touch all alike. A round counts all of its turns, so a
+    pause that comes only now and then is not lost in a median.
+    """
     # Each turn goes on where the last stopped, so that no word is warm in a cache.
-    loads = {name: (itertools.cycle(first), *rest) for name, (first, *rest) in loads.items()}
-    results = {name: [] for name in loads}
-    for length in [0.3] + [seconds] * rounds:  # The first turn warms up.
-        for name, (supply, clients, _) in loads.items():
-            results[name].append(asyncio.run(closed_loop(port, supply, clients, length)))
-    return {name: report(name, results[name][1:], items) for name, (*_, items) in loads.items()}
+    loads = {name: (itertools.cycle(first), clients) for name, (first, clients) in loads.items()}
+    for load in loads.values():
+        asyncio.run(closed_loop(port, *load, 0.3))
+    results, rng = {name: [] for name in loads}, random.Random(1)
+    for _ in range(rounds):
+        parts = defaultdict(list)
+        for name in (name for _ in range(turns) for name in rng.sample([*loads], len(loads))):
+            parts[name].append(asyncio.run(closed_loop(port, *loads[name], seconds / turns)))
+        for name, own in parts.items():
+            latencies = np.concatenate([times for _, times in own])
+            took = sum(len(times) / rate for rate, times in own)
+            results[name].append((len(latencies) / took, latencies))
+    return results
 
 
 def report(name, results, items=1):
-    """Print a line for several results of `closed_loop`, and return their median items/s."""
+    """Print a line for several results of `closed_loop`, with their median items/s."""
     rates, latencies = zip(*results, strict=True)
     rate = items * statistics.median(rates)
     p50, p99 = 1000 * np.percentile(np.concatenate(latencies), [50, 99])
     print(f"{name:36}{rate:10,.0f}/s   p50 {p50:7.1f} ms   p99 {p99:7.1f} ms", flush=True)
-    return rate
+
+
+def report_share(name, results, baseline, rates):
+    """Print the median and the range of each round's rate over the baseline's in that round."""
+    shares = [own / rate for (own, _), rate in zip(results, rates, strict=True)]
+    low, middle, high = np.percentile(shares, [0, 50, 100])
+    print(f"{name}: {middle:.0%} of {baseline} ({low:.0%} to {high:.0%})", flush=True)
 
 
 def time_words(port, alignment, rounds, seconds):
@@ -119,6 +141,9 @@ def time_words(port, alignment, rounds, seconds):
         logging_config=QUIET,
     )
     class Empty:
+        def __init__(self):
+            tend_memory()  # So that the endpoint's settings for garbage collection are no edge.
+
         async def __call__(self):
             return Response(b"ok")
 
@@ -135,37 +160,44 @@ def time_words(port, alignment, rounds, seconds):
         return [post(path, q=word, **pair) for word in drawn]
 
     texts = single("/translate")
-    loads = {
-        "empty deployment": (single("/empty"), CLIENTS, 1),
-        "/words, 1 word": (batches(drawn, 1), CLIENTS, 1),
-        "/translate, 1 word": (texts, CLIENTS, 1),
-        "/translate, 1 word, 1 client": (texts, 1, 1),
-        "/words, 1,000 words, 2 clients": (batches(drawn, 1000), 2, 1000),
-        "/words, 1 unseen word": (batches(unseen, 1), CLIENTS, 1),
+    paired = {
+        "empty deployment": (single("/empty"), CLIENTS),
+        "/words, 1 word": (batches(drawn, 1), CLIENTS),
+        "/translate, 1 word": (texts, CLIENTS),
     }
-    rates = compare(port, loads, rounds, seconds)
-    for name in ("/words, 1 word", "/translate, 1 word"):
-        print(f"{name}: {rates[name] / rates['empty deployment']:.0%} of the empty deployment")
+    results = take_turns(port, paired, rounds, seconds, turns=5)
+    for name, own in results.items():
+        report(name, own)
+    rates = [rate for rate, _ in results.pop("empty deployment")]
+    for name, own in results.items():
+        report_share(name, own, "the empty deployment", rates)
+    for name, load, items in (
+        ("/translate, 1 word, 1 client", (texts, 1), 1),
+        ("/words, 1,000 words, 2 clients", (batches(drawn, 1000), 2), 1000),
+        ("/words, 1 unseen word", (batches(unseen, 1), CLIENTS), 1),
+    ):
+        report(name, take_turns(port, {name: load}, rounds, seconds)[name], items)
     serve.delete("empty")
 
 
 def time_sentences(port, location, sentences, rounds, seconds):
-    """Offline decoding on every core and the endpoint take turns on the same sentences."""
+    """In each round, offline decoding on every core and the endpoint translate all `sentences`."""
     translator = raywe.load(location)
     pair = {"source": translator.source_lang, "target": translator.target_lang}
-    supply = itertools.cycle([post("/translate", q=sentence, **pair) for sentence in sentences])
-    translator.translate(sentences[:64])
-    asyncio.run(closed_loop(port, supply, CLIENTS, 0.5))
+    requests = [post("/translate", q=sentence, **pair) for sentence in sentences]
+    translator.translate(sentences)
+    asyncio.run(closed_loop(port, iter(requests), CLIENTS, 0.5))
     offline, served = [], []
     for _ in range(rounds):
         started = time.perf_counter()
         translator.translate(sentences)
         offline.append(len(sentences) / (time.perf_counter() - started))
-        served.append(asyncio.run(closed_loop(port, supply, CLIENTS, 2 * seconds)))
+        served.append(asyncio.run(closed_loop(port, iter(requests), CLIENTS)))
     print(f"{'offline batch decoding':36}{statistics.median(offline):10,.0f}/s")
-    rate = report("/translate, 1 sentence", served)
-    report("/translate, 1 sentence, 1 client", [asyncio.run(closed_loop(port, supply, 1, seconds))])
-    print(f"sentences: {rate / statistics.median(offline):.0%} of offline")
+    report("/translate, 1 sentence", served)
+    report_share("/translate, 1 sentence", served, "offline decoding", offline)
+    alone = asyncio.run(closed_loop(port, iter(requests), 1, 2 * seconds))
+    report("/translate, 1 sentence, 1 client", [alone])
 
 
 class Overload:
@@ -218,9 +250,10 @@ class Overload:
             is_wrong = status == 200 and json.loads(body)["translatedText"] != expected
             outcome = "wrong" if is_wrong else str(status)
             # Only the endpoint's own replies are sure to leave the connection open.
-            self.idle.append(link) if body.startswith(b"{") and b"No replica" not in body else link[
-                1
-            ].close()
+            if body.startswith(b"{") and b"No replica" not in body:
+                self.idle.append(link)
+            else:
+                link[1].close()
         self.latencies[f"{name} {outcome}"].append(time.perf_counter() - sent)
 
     async def connection(self):

@@ -1,13 +1,13 @@
 """The Ray Serve application. A Serve config file names `raywe.distributed.serve_app:build`."""
 
 import asyncio
-import gc
 import json
 import threading
 import time
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+import grpc
 import ray
 from ray import serve
 from ray.experimental import internal_kv
@@ -22,12 +22,14 @@ from raywe.errors import InputError
 from raywe.serving.bundling import Bundler
 from raywe.serving.catalog import Catalog, guided_pairs
 from raywe.serving.endpoint import Endpoint
+from raywe.serving.memory import tend_memory
 from raywe.serving.metrics import Metrics
 from raywe.serving.models import Latest, Pair, open_translation_model
 from raywe.serving.schema import Refusal
 from raywe.serving.translation import Translation
 
 CLUSTER_MAX_REPLICAS = 8
+GROW_SECONDS, SHRINK_SECONDS = 10, 120
 METRICS_SECONDS = 2
 QUIET = {"enable_access_log": False, "log_level": "WARNING"}
 """At INFO, a record is built for each request even with the access log off."""
@@ -55,7 +57,7 @@ class Words(Measured):
         self._endpoint = Endpoint(catalog, translation, lambda: asyncio.to_thread(self._snapshots))
         self._publishing = threading.Lock()
         threading.Thread(target=self._keep_publishing, daemon=True).start()
-        _collect_after_start()
+        tend_memory()
         super().__init__(cores=1)
 
     async def __call__(self, request: Request) -> Response:
@@ -68,7 +70,8 @@ class Words(Measured):
             return await self._sentences.remote(pair, texts, top)
         except KeyError:
             raise Refusal(503, _CHANGED) from None
-        except (ray.exceptions.RayActorError, RayServeException):
+        # Serve turns only gRPC's UNAVAILABLE into an error of its own.
+        except (ray.exceptions.RayActorError, RayServeException, grpc.RpcError):
             raise Refusal(503, "The sentence translator is restarting; try again shortly") from None
 
     # A scrape reaches one replica. So each leaves its counts in Ray's key-value store, where they
@@ -102,7 +105,7 @@ class Sentences(Measured):
 
         self._decoder = Decoder(job, threads)
         self._decoder.models.follow(job.reload_seconds)
-        _collect_after_start()
+        tend_memory()
         super().__init__(cores=threads)
 
     async def __call__(self, pair: Pair, texts: list[str], top: int) -> list[list[str]]:
@@ -117,15 +120,6 @@ class Placement(NamedTuple):
     """Unless the job has its own."""
     threads: int = 1
     has_gpu: bool = False
-
-
-def _collect_after_start() -> None:
-    """Serve freezes a started replica's objects, but Python goes on counting them, and so puts off
-    the next full collection until a quarter as many have piled up. One collection resets that.
-    """
-    timer = threading.Timer(5, gc.collect)
-    timer.daemon = True
-    timer.start()
 
 
 def metrics_prefix(application: str) -> str:
@@ -186,7 +180,7 @@ def _scaling(job: ServeJob, placement: Placement) -> dict[str, Any]:
         "min_replicas": job.min_replicas,
         "max_replicas": most,
         "policy": {"policy_function": replicas_for_load},
-        "upscale_delay_s": 10,
-        "downscale_delay_s": 120,
+        "upscale_delay_s": GROW_SECONDS,
+        "downscale_delay_s": SHRINK_SECONDS,
     }
     return options | {"autoscaling_config": autoscaling}

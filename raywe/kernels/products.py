@@ -4,6 +4,8 @@ A library would lay them out again in every call, and choose another kernel for 
 a row's sums are always taken in the same order, so its result does not depend on the other rows.
 """
 
+import math
+
 import numba
 import numpy as np
 from llvmlite.ir import Value
@@ -16,14 +18,19 @@ PANEL = _VECTORS * LANES
 _ROWS_AT_ONCE = 32 * _HEIGHT
 
 
+def aligned(shape: tuple[int, ...]) -> np.ndarray:
+    """An empty float32 array that starts on a cache line: a load across two takes twice as long."""
+    room = np.empty((size := math.prod(shape)) + LANES, np.float32)
+    start = -room.ctypes.data // 4 % LANES
+    return room[start : start + size].reshape(shape)
+
+
 def pack(weight: np.ndarray) -> np.ndarray:
     """(..., outputs, inputs) as (..., panels, inputs, PANEL). Zeros fill the last panel."""
     *stack, outputs, inputs = weight.shape
     filled = np.pad(weight, [(0, 0)] * len(stack) + [(0, -outputs % PANEL), (0, 0)])
     panels = filled.reshape(*stack, filled.shape[-2] // PANEL, PANEL, inputs).swapaxes(-1, -2)
-    room = np.empty(panels.size + LANES, np.float32)
-    start = -room.ctypes.data // 4 % LANES  # A load across two cache lines takes twice as long.
-    packed = room[start : start + panels.size].reshape(panels.shape)
+    packed = aligned(panels.shape)
     packed[...] = panels
     return packed
 
@@ -33,20 +40,25 @@ def _tile(
     e: Emitter,
     rows: Value,
     stride: Value,
-    last: Value,
+    height: Value,
     panel: Value,
     depth: Value,
     out: Value,
     out_stride: Value,
     adds: Value,
 ) -> None:
-    """Rows past `last` repeat it, and so store the same values in the same place."""
-    numbers = [
-        e.ir.select(e.ir.icmp_signed("<", INT64(i), last), INT64(i), last) for i in range(_HEIGHT)
-    ]
-    inputs = [e.at(rows, e.ir.mul(number, stride)) for number in numbers]
-    outputs = [e.at(out, e.ir.mul(number, out_stride)) for number in numbers]
-    sums = {(i, v): e.accumulator() for i in range(_HEIGHT) for v in range(_VECTORS)}
+    """Each `height` has code of its own: a few rows would otherwise cost as much as a full tile."""
+    for count in range(1, _HEIGHT + 1):
+        with e.ir.if_then(e.ir.icmp_signed("==", height, INT64(count))):
+            inputs = [e.at(rows, e.ir.mul(INT64(i), stride)) for i in range(count)]
+            outputs = [e.at(out, e.ir.mul(INT64(i), out_stride)) for i in range(count)]
+            _sum(e, inputs, panel, depth, outputs, adds)
+
+
+def _sum(
+    e: Emitter, inputs: list[Value], panel: Value, depth: Value, outputs: list[Value], adds: Value
+) -> None:
+    sums = {(i, v): e.accumulator() for i in range(len(inputs)) for v in range(_VECTORS)}
     with e.ir.if_then(adds):
         for (i, v), total in sums.items():
             e.ir.store(e.load(outputs[i], v * LANES), total)
@@ -69,5 +81,5 @@ def multiply(rows: np.ndarray, packed: np.ndarray, out: np.ndarray, adds: bool) 
     for first in range(0, height, _ROWS_AT_ONCE):
         for panel in range(panels):
             for row in range(first, min(first + _ROWS_AT_ONCE, height), _HEIGHT):
-                last, corner = height - 1 - row, out[row, panel * PANEL :]
-                _tile(rows[row], stride, last, packed[panel], depth, corner, out.shape[1], adds)
+                count, corner = min(height - row, _HEIGHT), out[row, panel * PANEL :]
+                _tile(rows[row], stride, count, packed[panel], depth, corner, out.shape[1], adds)

@@ -29,21 +29,29 @@ class Block(NamedTuple):
     last: np.ndarray
 
 
-class View(NamedTuple):
-    """What each row attends to."""
+class Stack(NamedTuple):
+    """An encoder or a decoder."""
 
-    entries: np.ndarray
-    """(layers, tokens, width): keys, and then values."""
-    places: np.ndarray
-    """int32 (rows, longest): tokens in `entries`."""
-    counts: np.ndarray
-    """int32 (rows,): how many of its places a row uses."""
+    table: np.ndarray
+    """(tokens, dim): the embeddings."""
+    blocks: tuple[Block, Block, Block]
+    """Self-attention, source attention and feed-forward. An encoder's second has no layers."""
+    heads: int
+    norm: np.ndarray
+    """(2, dim): after the last layer."""
+    outputs: np.ndarray
+    """Packed. One for a decoder's logits; an encoder has each decoder layer's keys and values."""
 
 
-@numba.njit(
-    nogil=True, cache=True, fastmath={"reassoc", "contract"}, error_model="numpy", _nrt=False
-)
-def normalise(states: np.ndarray, norm: np.ndarray, out: np.ndarray) -> None:
+SOURCE, COUNT, PLACES = range(3)
+"""The columns of `sights`, an int32 table of what each row attends to.
+
+From `PLACES` on, it lists `COUNT` places in `entries`. The first `SOURCE` of them are the source's.
+"""
+
+
+@numba.njit(fastmath={"reassoc", "contract"}, error_model="numpy", _nrt=False)
+def _normalise(states: np.ndarray, norm: np.ndarray, out: np.ndarray) -> None:
     dim = norm.shape[1]
     for row in range(len(states)):
         mean = variance = np.float32(0)
@@ -98,16 +106,25 @@ def _mix(
 
 
 @numba.njit(_nrt=False)
-def _attend(rows: np.ndarray, width: int, view: View, layer: int, scores: np.ndarray) -> None:
+def _attend(
+    rows: np.ndarray,
+    width: int,
+    entries: np.ndarray,
+    sights: np.ndarray,
+    at_source: bool,
+    scores: np.ndarray,
+) -> None:
     """Replace each row's queries, its first `width` values, by its mix of values."""
-    entries, heads = view.entries[layer], len(scores)
+    heads = len(scores)
     size, stride = width // heads, entries.shape[1]
     for row in range(len(rows)):
-        places, count = view.places[row], view.counts[row]
+        first = 0 if at_source else sights[row, SOURCE]
+        count = np.int64(sights[row, SOURCE if at_source else COUNT] - first)
+        places = sights[row, PLACES + first :]
         for head in range(heads):
             at = head * size
             _match(rows[row, at:], size, entries[0, at:], stride, places, count, scores[head])
-        softmax(scores, np.int64(count))
+        softmax(scores, count)
         for head in range(heads):
             at = head * size
             _mix(
@@ -115,40 +132,63 @@ def _attend(rows: np.ndarray, width: int, view: View, layer: int, scores: np.nda
             )
 
 
-@numba.njit(nogil=True, cache=True)
-def run_layers(
-    states: np.ndarray,
-    blocks: tuple[Block, Block, Block],
-    heads: int,
-    own: View,
-    start: int,
-    source: View,
-) -> None:
-    """Take `states` through the self-attention, source attention and feed-forward `blocks`.
+@numba.njit(inline="always")
+def _embed(
+    table: np.ndarray, tokens: np.ndarray, codes: np.ndarray, sights: np.ndarray, start: int
+) -> np.ndarray:
+    """The rows' first states, as wide as a whole number of panels."""
+    dim = table.shape[1]
+    states, scale = np.zeros((len(tokens), dim + -dim % PANEL), np.float32), np.float32(dim**0.5)
+    for row, token in enumerate(tokens):
+        if not sights[row, SOURCE]:  # A source's places are consecutive.
+            position = start + row - sights[row, PLACES]
+        else:
+            position = sights[row, COUNT] - sights[row, SOURCE]
+            sights[row, PLACES + sights[row, COUNT]] = start + row
+            sights[row, COUNT] += 1
+        for column in range(dim):
+            states[row, column] = table[token, column] * scale + codes[position, column]
+    return states
 
-    Their keys and values are stored in `own` from `start` on. An encoder's second block has no
-    layers. `states` is as wide as a whole number of panels.
+
+@numba.njit(nogil=True, cache=True)
+def transform(
+    stack: Stack,
+    tokens: np.ndarray,
+    codes: np.ndarray,
+    sights: np.ndarray,
+    entries: np.ndarray,
+    start: int,
+    out: np.ndarray,
+    out_start: int,
+) -> None:
+    """Take `tokens` through the stack, and put each of its outputs in `out`, from `out_start` on.
+
+    `entries` is (layers, places, width): keys, and then values. The tokens' own go there from
+    `start` on. A row without a source is an encoder's, and sees its whole sentence. Any other is a
+    decoder's, and its new place is added to its `sights`. `codes` are those of the positions.
     """
-    height = len(states)
-    normal = np.empty(states.shape, np.float32)
-    inner = np.empty(
-        (height, PANEL * max(blocks[0].first.shape[1], blocks[2].first.shape[1])), np.float32
-    )
-    scores = np.empty((heads, max(own.places.shape[1], source.places.shape[1])), np.float32)
-    for layer in range(len(own.entries)):
+    states, blocks = _embed(stack.table, tokens, codes, sights, start), stack.blocks
+    height, panels = len(states), max(blocks[0].first.shape[1], blocks[2].first.shape[1])
+    normal, inner = np.empty_like(states), np.empty((height, PANEL * panels), np.float32)
+    scores = np.empty((stack.heads, sights.shape[1]), np.float32)
+    for layer in range(len(entries)):
         for kind in range(3):
             block = blocks[kind]
             if not len(block.norm):
                 continue
-            normalise(states, block.norm[layer], normal)
+            _normalise(states, block.norm[layer], normal)
             multiply(normal, block.first[layer], inner, False)
             width = block.last.shape[2]
             if kind == 0:
-                multiply(normal, block.keys_values[layer], own.entries[layer, start:], False)
+                multiply(normal, block.keys_values[layer], entries[layer, start:], False)
             if kind < 2:
-                _attend(inner, width, source if kind else own, layer, scores)
+                _attend(inner, width, entries[layer], sights, kind == 1, scores)
             else:
                 for row in range(height):
                     for column in range(width):
                         inner[row, column] = max(inner[row, column], np.float32(0))
             multiply(inner, block.last[layer], states, True)
+    _normalise(states, stack.norm, normal)
+    for number in range(len(out)):
+        multiply(normal, stack.outputs[number], out[number, out_start:], False)

@@ -5,93 +5,99 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import nn
 
-from raywe.kernels.products import PANEL, multiply, pack
+from raywe.kernels.products import PANEL, aligned, pack
 from raywe.kernels.simd import LANES
-from raywe.kernels.transformer import Block, View, normalise, run_layers
+from raywe.kernels.transformer import COUNT, PLACES, SOURCE, Block, Stack, transform
 from raywe.seq2seq.transformer import Transformer, position_codes
 from raywe.text.sentence_codes import PAD
 
 _NO_WEIGHTS = np.empty((0, 0, 0, 0), np.float32)
 _NO_BLOCK = Block(np.empty((0, 0, 0), np.float32), _NO_WEIGHTS, _NO_WEIGHTS, _NO_WEIGHTS)
+_SPARE = 7
+"""Room for so many times a batch's source tokens lasts most batches to their end."""
 
 
 class PackedTransformer:
     """A copy of the weights. Each search computes on its own thread alone, and without the GIL."""
 
     def __init__(self, network: Transformer) -> None:
-        decoder: Sequence[Any] = list(network.decoder)
-        self.heads: int = decoder[0].own.heads
-        self.encoder = _blocks(list(network.encoder), self.heads)
-        self.decoder = _blocks(decoder, self.heads)
-        self.encoder_norm, self.decoder_norm = _norms([network.encoder_norm, network.decoder_norm])
-        self.source_table = network.source_embedding.weight.numpy(force=True)
+        layers: Sequence[Any] = list(network.decoder)
+        heads, blocks = layers[0].own.heads, _blocks(layers, layers[0].own.heads)
+        first_norm, last_norm = _norms([network.encoder_norm, network.decoder_norm])
+        table = network.source_embedding.weight.numpy(force=True)
         self.output_weight = network.output_weight.numpy(force=True)
-        self.output = pack(self.output_weight)
+        self.encoder = Stack(
+            table, _blocks(list(network.encoder), heads), heads, first_norm, blocks[1].keys_values
+        )
+        self.decoder = Stack(
+            self.output_weight, blocks, heads, last_norm, pack(self.output_weight[None])
+        )
 
-    def start(self, source: Tensor) -> "_Search":
-        return _Search(self, source.numpy())
+    def start(self) -> "_Search":
+        return _Search(self)
 
 
 class _Search:
-    def __init__(self, network: PackedTransformer, source: np.ndarray) -> None:
-        self._network = network
-        sentences, positions = np.nonzero(source != PAD)
-        self._lengths = np.bincount(sentences).astype(np.int32)
-        starts = self._lengths.cumsum() - self._lengths
-        self._source = (starts[:, None] + np.arange(source.shape[1])).astype(np.int32)
+    """Sentences can be added at any step. `kernels.transformer` explains sights and entries."""
 
-        states = _embed(network.source_table, source[sentences, positions], positions)
-        entries = _room(network.encoder[0], len(states))
-        view = View(entries, self._source[sentences], self._lengths[sentences])
-        run_layers(states, network.encoder, network.heads, view, 0, view)
-        normalise(states, network.encoder_norm, states)
-        self._memory = entries  # The encoder has finished with them.
-        for weights, memory in zip(network.decoder[1].keys_values, self._memory, strict=True):
-            multiply(states, weights, memory, False)
+    def __init__(self, network: PackedTransformer) -> None:
+        self._encoder, self._decoder = network.encoder, network.decoder
+        self._sights = np.empty((0, PLACES), np.int32)
+        self._most = np.empty(0, np.int64)  # The places that each row may come to see.
+        self._entries, self._used = self._room(0), 0
 
-        # Every token that any hypothesis has had, and the places of each one's own.
-        self._history, self._used = _room(network.decoder[0], 6 * len(states)), 0
-        self._places = np.empty((len(source), 1, 0), np.int32)
+    def add(self, source: np.ndarray, limits: np.ndarray) -> None:
+        is_token = source != PAD
+        lengths = is_token.sum(1)
+        start = self._reserve(int(lengths.sum()))
+        sights = np.zeros((len(source), PLACES + source.shape[1]), np.int32)
+        sights[:, COUNT] = lengths
+        sights[:, PLACES:][is_token] = np.arange(start, self._used)
+        self._most = np.concatenate([self._most, lengths + limits + 1])
+        longest, dim = int(self._most.max()), self._decoder.table.shape[1]
+        self._codes = position_codes(longest, dim, torch.float32, torch.device("cpu")).numpy()
 
-    def logits(self, tokens: np.ndarray) -> Tensor:
-        network, position = self._network, self._places.shape[2]
-        live = np.nonzero(tokens != PAD)
-        states = _embed(network.output_weight, tokens[live], np.array([position]))
-        start, self._used = self._used, self._used + len(states)
-        if self._used > self._history.shape[1]:
-            before, self._history = self._history, _room(network.decoder[0], 2 * self._used)
-            self._history[:, :start] = before[:, :start]
-        newest = np.zeros((*tokens.shape, 1), np.int32)
-        newest[live[0], live[1], 0] = np.arange(start, self._used)
-        self._places = np.concatenate([self._places, newest], axis=2)
+        # The source's keys and values take the places of the encoder's own.
+        own, entries = sights.repeat(lengths, axis=0), self._entries
+        transform(self._encoder, source[is_token], self._codes, own, entries, start, entries, start)
+        sights[:, SOURCE] = lengths
+        self._sights = stacked(self._sights, sights, PLACES + longest)
 
-        own = View(self._history, self._places[live], np.full(len(states), position + 1, np.int32))
-        source = View(self._memory, self._source[live[0]], self._lengths[live[0]])
-        run_layers(states, network.decoder, network.heads, own, start, source)
-        normalise(states, network.decoder_norm, states)
-        logits = torch.empty(len(states), PANEL * len(network.output))
-        multiply(states, network.output, logits.numpy(), False)
-        return logits
+    def logits(self, tokens: np.ndarray) -> np.ndarray:
+        start, decoder = self._reserve(len(tokens)), self._decoder
+        out = aligned((1, len(tokens), PANEL * decoder.outputs.shape[1]))
+        transform(decoder, tokens, self._codes, self._sights, self._entries, start, out, 0)
+        return out[0]
 
-    def reorder(self, sentences: np.ndarray, parents: np.ndarray) -> None:
-        self._places = self._places[sentences[:, None], parents]
-        self._source, self._lengths = self._source[sentences], self._lengths[sentences]
+    def reorder(self, parents: np.ndarray) -> None:
+        self._sights, self._most = self._sights[parents], self._most[parents]
+
+    def _reserve(self, count: int) -> int:
+        """The first of `count` new places. When they run out, those that no row sees are freed."""
+        if self._used + count > self._entries.shape[1]:
+            places = self._sights[:, PLACES:]
+            is_seen = np.arange(places.shape[1]) < self._sights[:, COUNT, None]
+            kept, places[is_seen] = np.unique(places[is_seen], return_inverse=True)
+            before, self._used = self._entries, len(kept)
+            self._entries = self._room(2 * len(kept) + _SPARE * count)
+            for old, new in zip(before, self._entries, strict=True):
+                old.take(kept, axis=0, out=new[: len(kept)], mode="clip")
+        self._used += count
+        return self._used - count
+
+    def _room(self, places: int) -> np.ndarray:
+        layers, panels, *_ = self._encoder.outputs.shape
+        return aligned((layers, places, panels * PANEL))
 
 
-def _embed(table: np.ndarray, tokens: np.ndarray, positions: np.ndarray) -> np.ndarray:
-    dim = table.shape[1]
-    codes = position_codes(int(positions.max()) + 1, dim, torch.float32, torch.device("cpu"))
-    states = np.zeros((len(tokens), dim + -dim % PANEL), np.float32)
-    states[:, :dim] = table[tokens] * dim**0.5 + codes.numpy()[positions]
-    return states
-
-
-def _room(block: Block, tokens: int) -> np.ndarray:
-    """For the keys and values of so many tokens. torch starts them on a cache line."""
-    layers, panels, *_ = block.keys_values.shape
-    return torch.empty(layers, tokens, panels * PANEL).numpy()
+def stacked(upper: np.ndarray, lower: np.ndarray, width: int) -> np.ndarray:
+    """One table above another, each cut or filled with zeros to `width` columns."""
+    both = np.zeros((len(upper) + len(lower), width), upper.dtype)
+    both[: len(upper), : upper.shape[1]] = upper[:, :width]
+    both[len(upper) :, : lower.shape[1]] = lower[:, :width]
+    return both
 
 
 def _blocks(layers: Sequence[Any], heads: int) -> tuple[Block, Block, Block]:

@@ -1,10 +1,9 @@
 """Beam search and forced scoring, for one network or an ensemble.
 
-The beams are kept in NumPy. A GPU sends back only each hypothesis's likeliest next tokens.
+The beams are kept on the CPU. A GPU sends back only each hypothesis's likeliest next tokens.
 """
 
 import functools
-import itertools
 import math
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
@@ -13,10 +12,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from raywe.kernels.ranking import merge_rows
-from raywe.kernels.softmax import FLOOR, softmax
+from raywe.kernels.beams import LENGTH, LIMIT, PATH, ROOM, SENTENCE, extend, likeliest
+from raywe.kernels.softmax import FLOOR
 from raywe.seq2seq.network import Network
-from raywe.seq2seq.packed import PackedTransformer
+from raywe.seq2seq.packed import PackedTransformer, stacked
 from raywe.text.sentence_codes import END, PAD, START
 from raywe.training.losses import log_likelihoods
 from raywe.training.tuning import project
@@ -30,116 +29,124 @@ class Found(NamedTuple):
 
 
 class Search(Protocol):
-    """One network's part in a search."""
+    """One network's part in a search. It has a row for each live hypothesis."""
 
-    def logits(self, tokens: np.ndarray) -> Tensor:
-        """From the last tokens (sentences, beam), a row for each that is not padding.
+    def add(self, source: np.ndarray, limits: np.ndarray) -> None:
+        """Append a row for each of these padded sentences, which may get so many tokens."""
 
-        Columns past the vocabulary's end mean nothing.
-        """
+    def logits(self, tokens: np.ndarray) -> np.ndarray | Tensor:
+        """From each row's last token. Columns past the vocabulary's end mean nothing."""
 
-    def reorder(self, sentences: np.ndarray, parents: np.ndarray) -> None:
-        """Keep these `sentences`, and in each continue its `parents`."""
+    def reorder(self, parents: np.ndarray) -> None:
+        """Go on with these rows, of which a sentence's are together."""
 
 
 class _TorchSearch:
-    def __init__(self, network: Network, source: Tensor) -> None:
-        self._decoding, self._weight = network.start(source), network.output_weight
-        self._device, self._sentences = source.device, len(source)
+    """Its sentences all start together. It keeps their hypotheses as (sentences, beam)."""
 
-    def logits(self, tokens: np.ndarray) -> Tensor:
-        live = torch.from_numpy(np.flatnonzero(tokens != PAD)).to(self._weight.device)
-        states = self._decoding.step(torch.from_numpy(tokens).to(self._device))
-        return project(states.flatten(0, 1).index_select(0, live), self._weight)
+    def __init__(self, network: Network) -> None:
+        self._network, self._device = network, network.source_embedding.weight.device
 
-    def reorder(self, sentences: np.ndarray, parents: np.ndarray) -> None:
-        kept, chosen = (torch.from_numpy(rows).to(self._device) for rows in (sentences, parents))
-        self._decoding.reorder(kept if len(kept) < self._sentences else None, chosen)
-        self._sentences = len(kept)
+    @torch.inference_mode()
+    def add(self, source: np.ndarray, limits: np.ndarray) -> None:
+        self._decoding = self._network.start(torch.from_numpy(source).to(self._device))
+        self._shape, self._cells = (len(source), 1), np.arange(len(source))
+
+    @torch.inference_mode()
+    def logits(self, tokens: np.ndarray) -> np.ndarray | Tensor:
+        weight, states = self._network.output_weight, self._decoding.step(self._grid(tokens))
+        live = torch.from_numpy(self._cells).to(weight.device)
+        logits = project(states.flatten(0, 1).index_select(0, live), weight)
+        return logits.numpy() if logits.is_cpu else logits
+
+    @torch.inference_mode()
+    def reorder(self, parents: np.ndarray) -> None:
+        before, beam = self._shape
+        sentences, columns = np.divmod(self._cells[parents], beam)
+        kept, firsts, rows = np.unique(sentences, return_index=True, return_inverse=True)
+        ranks = np.arange(len(rows)) - firsts[rows]
+        self._shape = len(kept), int(ranks.max()) + 1
+        self._cells = rows * self._shape[1] + ranks
+        fewer = torch.from_numpy(kept).to(self._device) if len(kept) < before else None
+        self._decoding.reorder(fewer, self._grid(columns))
+
+    def _grid(self, values: np.ndarray) -> Tensor:
+        grid = np.zeros(self._shape, np.int64)
+        grid.flat[self._cells] = values
+        return torch.from_numpy(grid).to(self._device)
 
 
-@torch.inference_mode()
-def beam_search(
-    networks: Sequence[Network | PackedTransformer],
-    source: Tensor,
-    limits: np.ndarray,
-    beam: int,
-    length_penalty: float = 1.0,
-    banned: Sequence[int] = (PAD, START),
-) -> list[list[Found]]:
-    """Each sentence's `beam` translations of 1 to `limits` tokens, best first.
+class BeamSearch:
+    """Sentences are numbered as they are added, and each leaves at the step that finishes it.
 
     As in Sutskever et al. 2014, a hypothesis that ends takes its place in the beam with it. Every
-    rule looks at one sentence only, so its batch has no say in the result.
+    rule looks at one sentence only, so the others have no say in its result. Once it has begun,
+    only a search by packed networks takes more sentences.
     """
-    searches: list[Search] = [
-        _TorchSearch(one, source) if isinstance(one, Network) else one.start(source)
-        for one in networks
-    ]
-    found: list[list[Found]] = [[] for _ in limits]
-    numbers, places = np.arange(len(limits)), np.full(len(limits), beam)  # Still open in a beam.
-    paths, scores = np.full((len(limits), 1, 1), START), np.zeros((len(limits), 1))
-    last, size = paths[:, :, 0], len(networks[0].output_weight)
-    for length in itertools.count(1):
-        logits = [search.logits(last) for search in searches]
-        choices = _likeliest(logits, size, [*banned, END] if length == 1 else [*banned], beam)
-        scores, parents, tokens = _best_extensions(choices, scores, length > limits[numbers])
-        rows = np.arange(len(numbers))[:, None]
-        taken = (np.arange(beam) < places[:, None]) & np.isfinite(scores)
-        alive = taken & (tokens != END)
-        for row, rank in zip(*np.nonzero(taken & ~alive), strict=True):
-            score = float(scores[row, rank]) / length**length_penalty
-            found[numbers[row]].append(Found(paths[row, parents[row, rank], 1:].tolist(), score))
-            places[row] -= 1
-        widths = alive.sum(1)
-        if not len(going := np.flatnonzero(widths)):
-            break
 
-        kept = rows[going], np.argsort(~alive[going], kind="stable")[:, : widths.max()]
-        scores = np.where(alive, scores, -np.inf)[kept]
-        last, parents = np.where(alive, tokens, PAD)[kept], parents[kept]
-        paths = np.concatenate([paths[kept[0], parents], last[..., None]], axis=2)
-        numbers, places = numbers[going], places[going]
-        for search in searches:
-            search.reorder(going, parents)
-    return [sorted(ranked, key=lambda one: -one.score) for ranked in found]
+    def __init__(
+        self,
+        networks: Sequence[Network | PackedTransformer],
+        beam: int,
+        length_penalty: float = 1.0,
+        banned: Sequence[int] = (PAD, START),
+    ) -> None:
+        self._searches: list[Search] = [
+            _TorchSearch(one) if isinstance(one, Network) else one.start() for one in networks
+        ]
+        self._beam, self._length_penalty = beam, length_penalty
+        self._size, self._banned = len(networks[0].output_weight), np.array(banned, np.int64)
+        self._table = np.empty((0, PATH), np.int64)
+        self._scores, self._last = np.empty(0), np.empty(0, np.int64)
+        self._found: dict[int, list[Found]] = {}
+        self._added = 0
+
+    def __len__(self) -> int:
+        """The sentences under way."""
+        return len(self._found)
+
+    def add(self, source: np.ndarray, limits: np.ndarray) -> range:
+        """Start these padded sentences, which get 1 to `limits` tokens, and give their numbers."""
+        for search in self._searches:
+            search.add(source, limits)
+        numbers = range(self._added, self._added + len(source))
+        self._added = numbers.stop
+        self._found |= {number: [] for number in numbers}
+        rows = np.zeros((len(source), PATH), np.int64)
+        rows[:, SENTENCE], rows[:, LIMIT], rows[:, ROOM] = numbers, limits, self._beam
+        longest = max(limits.max(), self._table[:, LIMIT].max(initial=0))
+        self._table = stacked(self._table, rows, PATH + longest + 1)
+        self._scores = np.concatenate([self._scores, np.zeros(len(source))])
+        self._last = np.concatenate([self._last, np.full(len(source), START)])
+        return numbers
+
+    def step(self) -> dict[int, list[Found]]:
+        """Add a token to each hypothesis. Gives finished sentences' translations, best first."""
+        logits = [search.logits(self._last) for search in self._searches]
+        choices = _likeliest(logits, self._size, self._banned, self._beam + 1)
+        table, scores, parents, last, going = extend(self._table, self._scores, *choices, END)
+        self._table, self._scores, self._last = table[:going], scores[:going], last[:going]
+        if going:
+            for search in self._searches:
+                search.reorder(parents[:going])
+        for row, score in zip(table[going:].tolist(), scores[going:].tolist(), strict=True):
+            tokens = row[PATH : PATH + row[LENGTH] - 1]
+            score /= row[LENGTH] ** self._length_penalty
+            self._found[row[SENTENCE]].append(Found(tokens, score))
+        finished = self._found.keys() - set(self._table[:, SENTENCE].tolist())
+        return {n: sorted(self._found.pop(n), key=lambda one: -one.score) for n in finished}
 
 
-class _Choices(NamedTuple):
-    """A row for each live hypothesis."""
-
-    chances: np.ndarray
-    """(rows, beam): the highest probabilities, and zero where the tokens have run out."""
-    tokens: np.ndarray
-    ending: np.ndarray
-    """(rows,): the probability of the end token."""
+_Choices = tuple[np.ndarray, np.ndarray, np.ndarray]
+"""Each row's best probabilities (zero where tokens run out), their tokens, and the end's."""
 
 
-def _likeliest(logits: list[Tensor], size: int, banned: list[int], count: int) -> _Choices:
+def _likeliest(logits: list, size: int, banned: np.ndarray, count: int) -> _Choices:
     """By the mean of the networks' probabilities. The logits may be overwritten."""
-    if logits[0].is_cpu:
-        best, tokens, ending = _likeliest_on_cpu(
-            [one.numpy() for one in logits], size, banned, count
-        )
-    else:
-        best, tokens, ending = _likeliest_by_torch(logits, banned, count)
-    return _Choices(best / len(logits), tokens, ending / len(logits))
-
-
-def _likeliest_on_cpu(
-    logits: list[np.ndarray], size: int, banned: list[int], count: int
-) -> _Choices:
-    total, *others = logits
-    softmax(total, size)
-    for other in others:
-        softmax(other, size)
-        total[:, :size] += other[:, :size]
-    height, width = total.shape
-    penalty = np.zeros(width, np.float32)
-    penalty[banned] = penalty[size:] = np.inf
-    best, tokens = np.zeros((height, count), np.float32), np.zeros((height, count), np.int64)
-    merge_rows(total, penalty, np.arange(height), np.arange(width), best, tokens)
-    return _Choices(best, tokens, total[:, END])
+    if isinstance(logits[0], Tensor):
+        return _likeliest_by_torch(logits, banned.tolist(), count)
+    each = logits[0][None] if len(logits) == 1 else np.stack([one[:, :size] for one in logits])
+    return likeliest(each, size, banned, count, END)
 
 
 def _likeliest_by_torch(logits: list[Tensor], banned: list[int], count: int) -> _Choices:
@@ -148,27 +155,8 @@ def _likeliest_by_torch(logits: list[Tensor], banned: list[int], count: int) -> 
     total[:, banned] = 0
     if count > total.shape[1]:
         total = torch.nn.functional.pad(total, (0, count))
-    best, tokens = total.topk(count)
-    return _Choices(*(part.numpy(force=True) for part in (best, tokens, ending)))
-
-
-def _best_extensions(
-    choices: _Choices, scores: np.ndarray, must_end: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The scores, parents and tokens of each sentence's best ways to go on, (sentences, beam)."""
-    (chances, tokens, ending), live = choices, np.isfinite(scores)
-    beam = chances.shape[1]
-    if must_end.any():
-        cut = must_end[np.nonzero(live)[0]]
-        chances[cut], tokens[cut] = 0, END
-        chances[cut, 0] = ending[cut]
-    totals, offered = np.full((*live.shape, beam), -np.inf), np.zeros((*live.shape, beam), np.int64)
-    with np.errstate(divide="ignore"):
-        totals[live], offered[live] = scores[live][:, None] + np.log(chances), tokens
-    places = np.argsort(-totals.reshape(len(live), -1), kind="stable")[:, :beam]
-    parents, ranks = np.divmod(places, beam)
-    chosen = np.arange(len(live))[:, None], parents, ranks
-    return totals[chosen], parents, offered[chosen]
+    best, tokens, ending = (part.numpy(force=True) for part in (*total.topk(count), ending))
+    return best / len(logits), tokens, ending / len(logits)
 
 
 @torch.inference_mode()

@@ -19,7 +19,7 @@ from raywe.seq2seq.architectures import build_network
 from raywe.seq2seq.languages import Languages
 from raywe.seq2seq.network import Network
 from raywe.seq2seq.packed import PackedTransformer
-from raywe.seq2seq.search import Found, beam_search, log_probabilities
+from raywe.seq2seq.search import BeamSearch, Found, log_probabilities
 from raywe.seq2seq.transformer import Transformer
 from raywe.storage.artifact import Artifact, ArtifactWriter, write_artifact
 from raywe.text.batching import BatchSize, Sequences
@@ -74,25 +74,26 @@ class Translator(SentenceTranslator):
     def abilities(self) -> Abilities:
         return self.languages.abilities
 
+    @property
+    def can_join(self) -> bool:
+        """Whether sentences can be added to a `RunningSearch` that has begun."""
+        return all(isinstance(network, PackedTransformer) for network in self._searched)
+
     def search(self, sentences: Sequence[str], **settings: Any) -> list[list[Hypothesis]]:
         """A score is the log-probability, over the tokens to the power `length_penalty`."""
-        search, networks = SearchSettings.parse(settings), self._searched
-        encoded = self._encoded(sentences, "source")
-        limits = 3 * encoded.lengths + 10
-        banned = [PAD, START] + [UNKNOWN] * (self.languages.tokens == "pieces")
+        search, encoded = SearchSettings.parse(settings), self._encoded(sentences, "source")
         results: list[list[Hypothesis]] = [[] for _ in sentences]
 
         def run(rows: np.ndarray) -> None:
-            source = self._tensor(encoded, rows)
-            found = beam_search(
-                networks, source, limits[rows], search.beam, search.length_penalty, banned
-            )
-            for row, ranked in zip(rows, found, strict=True):
-                results[row] = self._spelt(sentences[row], ranked)
+            running = RunningSearch(self, search)
+            running.add([sentences[row] for row in rows], encoded.padded(rows))
+            while running:
+                for number, ranked in running.step().items():
+                    results[rows[number]] = ranked
 
         batches, threads = self._batches([encoded], search), torch.get_num_threads()
         # torch spreads each operation over the threads. Packed networks get sentences each instead.
-        if threads == 1 or len(sentences) < 2 or any(isinstance(n, Network) for n in networks):
+        if threads == 1 or len(sentences) < 2 or not self.can_join:
             for rows in batches:
                 run(rows)
         else:
@@ -184,14 +185,6 @@ class Translator(SentenceTranslator):
             for one in self.networks
         ]
 
-    def _spelt(self, sentence: str, ranked: list[Found]) -> list[Hypothesis]:
-        unknown = self.languages.source.unknown_words(sentence)
-        texts: dict[str, Hypothesis] = {}
-        for tokens, score in ranked:  # Different pieces can spell the same text.
-            text = self.languages.target.decode(tokens, unknown)
-            texts.setdefault(text, Hypothesis(text, score))
-        return list(texts.values())
-
     def _encoded(self, sentences: Sequence[str], side: Literal["source", "target"]) -> Sequences:
         if isinstance(sentences, str):
             raise InputError("expected a list of strings, even for one sentence")
@@ -214,3 +207,40 @@ class Translator(SentenceTranslator):
 
     def _tensor(self, side: Sequences, rows: np.ndarray) -> Tensor:
         return torch.from_numpy(side.padded(rows)).to(self.device)
+
+
+class RunningSearch:
+    """A translator's search, a step at a time. Sentences are numbered as they are added."""
+
+    def __init__(self, translator: Translator, settings: SearchSettings) -> None:
+        self._translator, self._languages = translator, translator.languages
+        banned = [PAD, START] + [UNKNOWN] * (self._languages.tokens == "pieces")
+        self._beams = BeamSearch(
+            translator._searched, settings.beam, settings.length_penalty, banned
+        )
+        self._sentences: dict[int, str] = {}
+
+    def __len__(self) -> int:
+        """The sentences under way."""
+        return len(self._sentences)
+
+    def add(self, sentences: Sequence[str], source: np.ndarray | None = None) -> range:
+        """Start `sentences`, and give their numbers. `source` may hold their padded tokens."""
+        if source is None:
+            source = self._translator._encoded(sentences, "source").padded(np.r_[: len(sentences)])
+        numbers = self._beams.add(source, 3 * (source != PAD).sum(1) + 10)
+        self._sentences.update(zip(numbers, sentences, strict=True))
+        return numbers
+
+    def step(self) -> dict[int, list[Hypothesis]]:
+        """The sentences that this step has finished, as `Translator.search` gives them."""
+        finished = self._beams.step().items()
+        return {n: self._spelt(self._sentences.pop(n), ranked) for n, ranked in finished}
+
+    def _spelt(self, sentence: str, ranked: list[Found]) -> list[Hypothesis]:
+        unknown = self._languages.source.unknown_words(sentence)
+        texts: dict[str, Hypothesis] = {}
+        for tokens, score in ranked:  # Different pieces can spell the same text.
+            text = self._languages.target.decode(tokens, unknown)
+            texts.setdefault(text, Hypothesis(text, score))
+        return list(texts.values())

@@ -1,8 +1,7 @@
-"""Sending short requests on together: a call between replicas costs a third of a beam search."""
+"""Sending short requests on together: a call between replicas costs half a beam search."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from contextvars import Context
 from dataclasses import dataclass, field
 
@@ -28,14 +27,15 @@ class _Bundle:
 class Bundler:
     """A `Decode` that shares calls to `decode`.
 
-    A bundle leaves when it holds as many texts as are under way. So a lone caller never waits, and
-    steady callers settle into two groups, of which one is decoded while the other is answered.
+    A bundle leaves when it holds half of the crowd: the most callers that were here at once, since
+    a bundle last waited in vain. So a lone caller does not wait, and steady callers settle into two
+    equal groups, of which one is decoded while the other is answered.
     """
 
     def __init__(self, decode: Decode) -> None:
         self._decode = decode
         self._open: dict[tuple[Pair, int], _Bundle] = {}
-        self._under_way = 0
+        self._present = self._crowd = 0
 
     async def __call__(self, pair: Pair, texts: list[str], top: int) -> list[list[str]]:
         if len(texts) > SHORT_TEXTS or sum(map(len, texts)) > SHORT_CHARS:
@@ -48,11 +48,14 @@ class Bundler:
         own = slice(len(bundle.texts), len(bundle.texts) + len(texts))
         bundle.texts += texts
         bundle.callers += 1
-        if len(bundle.texts) >= min(self._under_way, FULL_TEXTS):
+        self._present += 1
+        self._crowd = max(self._crowd, self._present)
+        if bundle.callers >= self._crowd // 2 or len(bundle.texts) >= FULL_TEXTS:
             self._close(bundle, pair, top)
         try:
             return (await asyncio.shield(bundle.reply))[own]
         finally:
+            self._present -= 1
             bundle.callers -= 1
             if not bundle.callers:  # Otherwise abandoned calls would queue without bound.
                 self._close(bundle, pair, top)
@@ -62,15 +65,12 @@ class Bundler:
         if not bundle.is_ready.is_set():
             bundle.is_ready.set()
             del self._open[pair, top]
-            self._under_way += len(bundle.texts)
-            bundle.reply.add_done_callback(lambda _: self._returned(bundle))
-
-    def _returned(self, bundle: _Bundle) -> None:
-        self._under_way -= len(bundle.texts)
 
     async def _send(self, bundle: _Bundle, pair: Pair, top: int) -> list[list[str]]:
-        with suppress(TimeoutError):
+        try:
             async with asyncio.timeout(LINGER_SECONDS):
                 await bundle.is_ready.wait()
-        self._close(bundle, pair, top)
+        except TimeoutError:
+            self._crowd = self._present
+            self._close(bundle, pair, top)
         return await self._decode(pair, bundle.texts, top)

@@ -21,6 +21,8 @@ Rank = Callable[[str], int | None]
 """A word's place in a language's frequency list."""
 
 _WORDS = Tokenizer("words")
+_OLD_CODES = {"pb": "pt-br", "zt": "zh-hant"}
+"""LibreTranslate still takes these."""
 
 DETECTION_CHARS = 500
 UNSEEN_RANK = 1e7
@@ -85,13 +87,16 @@ class Catalog:
         ]
 
     def spell(self, code: str) -> str:
-        """The loaded language that `code` means: `EN` and `en-GB` both find `en`."""
+        """The loaded language that `code` means. `EN` and `en-GB` find `en`; `pt` finds `pt-BR`."""
         if code in self.codes:
             return code
         known = {own.lower().replace("_", "-"): own for own in self.codes}
         wanted = code.lower().replace("_", "-")
+        wanted = wanted if wanted in known else _OLD_CODES.get(wanted, wanted)
         if found := known.get(wanted) or known.get(wanted.partition("-")[0]):
             return found
+        if len(kinds := [own for name, own in known.items() if name.startswith(f"{wanted}-")]) == 1:
+            return kinds[0]
         raise Refusal(400, f"{code} is not supported; the languages are {', '.join(self.codes)}")
 
     def can_detect(self, among: Sequence[str]) -> bool:

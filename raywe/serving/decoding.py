@@ -6,47 +6,62 @@ from functools import partial
 import torch
 
 from raywe.alignment.alignment import Alignment
+from raywe.config.seq2seq import SearchSettings
 from raywe.config.serve import ServeJob
 from raywe.errors import InputError
 from raywe.lm.model import KIND, LanguageModel
-from raywe.seq2seq.translator import Translator
+from raywe.seq2seq.translator import RunningSearch, Translator
 from raywe.serving.batching import Batcher
+from raywe.serving.joining import Joiner
 from raywe.serving.models import Latest, Pair, open_translation_model, pair_of
 from raywe.storage.artifact import Artifact
 from raywe.text.sentences import SENTENCES_PER_CALL, translate_by_sentence
-from raywe.text.translating import SentenceTranslator
+from raywe.text.translating import Hypothesis, SentenceTranslator
 from raywe.translation.guided import GuidedTranslator, direction_for
 
 BATCH_SENTENCES = 64
 
 
 class Decoder:
-    """The job's sentence translators. Each of `threads` threads decodes a batch of its own."""
+    """The job's sentence translators. Each of `threads` threads decodes sentences of its own.
+
+    Where a model lets sentences join a running search, they do. Otherwise they wait for a batch.
+    """
 
     def __init__(self, job: ServeJob, threads: int) -> None:
         self._job = job
-        self._batcher: Batcher[tuple[SentenceTranslator, int], list[str]] = Batcher(
-            self._search,
-            job.batch_size or BATCH_SENTENCES,
-            threads,
-            partial(torch.set_num_threads, 1),
+        size = job.batch_size or BATCH_SENTENCES * 5 // max(5, job.beam)
+        self._joiner: Joiner[tuple[Translator, int]] = Joiner(self._start, size, threads)
+        self._batcher: Batcher[tuple[SentenceTranslator, int], list[Hypothesis]] = Batcher(
+            self._search, size, threads, partial(torch.set_num_threads, 1)
         )
         self.models = Latest(job.artifacts(), lambda _: self._load())
 
     async def __call__(self, pair: Pair, texts: list[str], top: int) -> list[list[str]]:
         model, beam = self.models.current[pair], max(self._job.beam, top)
-        ranked = await translate_by_sentence(
-            lambda sentences: self._batcher((model, beam), sentences),
-            texts,
-            replace(model.abilities, per_call=SENTENCES_PER_CALL),
-        )
-        return [translations[:top] for translations in ranked]
 
-    def _search(self, key: tuple[SentenceTranslator, int], sentences: list[str]) -> list[list[str]]:
+        async def decode(sentences: list[str]) -> list[list[str]]:
+            if isinstance(model, Translator) and model.can_join:
+                found = await self._joiner((model, beam), sentences)
+            else:
+                found = await self._batcher((model, beam), sentences)
+            return [[one.text for one in ranked] for ranked in found]
+
+        abilities = replace(model.abilities, per_call=SENTENCES_PER_CALL)
+        return [ranked[:top] for ranked in await translate_by_sentence(decode, texts, abilities)]
+
+    def _start(self, key: tuple[Translator, int]) -> RunningSearch:
+        model, beam = key
+        return RunningSearch(
+            model, SearchSettings(beam=beam, length_penalty=self._job.length_penalty)
+        )
+
+    def _search(
+        self, key: tuple[SentenceTranslator, int], sentences: list[str]
+    ) -> list[list[Hypothesis]]:
         model, beam = key
         settings = self._job.model_dump(include={"length_penalty", "batch_size"})
-        found = model.search(sentences, beam=beam, **settings)
-        return [[one.text for one in ranked] for ranked in found]
+        return model.search(sentences, beam=beam, **settings)
 
     def _load(self) -> dict[Pair, SentenceTranslator]:
         members: dict[Pair, list[Translator]] = {}

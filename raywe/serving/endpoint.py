@@ -30,6 +30,8 @@ _PREFLIGHT = {
     "access-control-allow-methods": "GET, POST",
     "access-control-max-age": "7200",
 }
+_DISABLED = {"/translate_file": "files", "/suggest": "suggestions"}
+"""LibreTranslate answers 403 where these are switched off."""
 
 Snapshots = Callable[[], Awaitable[list[Mapping[str, float]]]]
 
@@ -84,7 +86,9 @@ class Endpoint:
 
     def _route_of(self, path: str) -> str:
         route = "/" + path.strip("/")
-        is_known = route in self._queries or route in self._views or route == "/metrics"
+        is_known = (
+            route in self._queries or route in self._views or route in ("/metrics", *_DISABLED)
+        )
         return route if is_known else "other"
 
     async def _query(self, route: str, request: Request) -> Response:
@@ -103,6 +107,8 @@ class Endpoint:
             self._admission.leave(task)
 
     async def _view(self, route: str, request: Request) -> Response:
+        if route in _DISABLED:
+            raise Refusal(403, f"This server takes no {_DISABLED[route]}")
         if route == "other":
             raise Refusal(404, "No such route; see /docs")
         if request.method == "OPTIONS" and self._allows_other_sites:

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, Json, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, Json, ValidationError
 
 MAX_TOP = 10
 MAX_GLOSSARY_TERMS = 200
@@ -50,7 +50,7 @@ class TranslateQuery(Query):
     """A language code."""
     format: Literal["text", "html"] = "text"
     """Either text or html, whose tags are kept."""
-    alternatives: int = Field(0, ge=0, lt=MAX_TOP)
+    alternatives: Annotated[int, Field(lt=MAX_TOP), AfterValidator(lambda count: max(count, 0))] = 0
     """How many further translations to give, from 0 to 9."""
     glossary: Glossary | Json[Glossary] | None = None
     """An object of up to 200 terms (100 characters each) and their fixed translations (200)."""

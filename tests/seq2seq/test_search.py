@@ -21,7 +21,11 @@ def matrix(sentences):
 
 
 def beam_search(networks, sources, limits, *settings):
-    return search.beam_search(networks, matrix(sources), np.array(limits), *settings)
+    beams, found = search.BeamSearch(networks, *settings), {}
+    numbers = beams.add(matrix(sources).numpy(), np.array(limits))
+    while beams:
+        found |= beams.step()
+    return [found[number] for number in numbers]
 
 
 @torch.no_grad()
@@ -78,6 +82,33 @@ def test_a_packed_transformer_ignores_its_batch_to_the_last_bit(random_network, 
         assert [one.tokens for one in ranked] == [one.tokens for one in expected]
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_joining_a_running_search_changes_no_bit(random_network, monkeypatch, seed):
+    monkeypatch.setattr("raywe.seq2seq.packed._SPARE", 1)  # Places are freed again and again.
+    shapes = [Architecture(dim=24, layers=2), Architecture(dim=8, layers=1)]
+    packed = [PackedTransformer(random_network(shape, 12)) for shape in shapes[: 1 + seed % 2]]
+    rng, beams = np.random.default_rng(seed), search.BeamSearch(packed, 4)
+    given, found = {}, {}
+    while len(given) < 30 or beams:
+        if len(given) < 30 and (not beams or rng.random() < 0.3):
+            lengths = rng.choice([1, 3, 9, 70], rng.integers(1, 4))
+            sources = [rng.integers(4, 12, length).tolist() for length in lengths]
+            limits = rng.integers(1, 40, len(sources))
+            numbers = beams.add(matrix(sources).numpy(), limits)
+            given |= zip(numbers, zip(sources, limits, strict=True), strict=True)
+        found |= beams.step()
+    assert list(found) != sorted(found)
+    assert found == {n: beam_search(packed, [s], [most], 4)[0] for n, (s, most) in given.items()}
+
+
+def test_a_search_that_never_ends_stays_small(random_network):
+    beams = search.BeamSearch([PackedTransformer(random_network(Architecture(dim=8), 12))], 3)
+    for _ in range(500):
+        beams.add(np.array([[4, 5, 6, END]]), np.array([5]))
+        beams.step()
+    assert 0 < len(beams) <= 5 and beams._searches[0]._entries.shape[1] < 500
+
+
 @pytest.mark.parametrize("beam", [1, 4])
 def test_batched_equals_alone(shape, random_network, beam):
     network = random_network(shape, 9)
@@ -104,11 +135,11 @@ def test_a_narrow_beam_reports_true_scores(shape, random_network):
 @pytest.mark.parametrize("size", [6, 2001])
 def test_a_cpu_and_a_gpu_choose_the_same_tokens(size):
     logits = list(5 * torch.randn(2, 9, size, generator=torch.Generator().manual_seed(1)) + 100)
-    theirs = search._likeliest_by_torch(logits, [0, 2], 5)
-    ours = search._likeliest_on_cpu([one.numpy() for one in logits], size, [0, 2], 5)
-    np.testing.assert_allclose(ours.chances, theirs.chances, rtol=1e-5)
-    np.testing.assert_allclose(ours.ending, theirs.ending, rtol=1e-5)
-    np.testing.assert_array_equal(ours.tokens[ours.chances > 0], theirs.tokens[ours.chances > 0])
+    theirs = search._likeliest(logits, size, np.array([0, 2]), 7)
+    chances, tokens, ending = search._likeliest([x.numpy() for x in logits], size, np.r_[0, 2], 7)
+    np.testing.assert_allclose(chances, theirs[0], rtol=1e-5)
+    np.testing.assert_array_equal(tokens[chances > 0], theirs[1][chances > 0])
+    np.testing.assert_allclose(ending, theirs[2], rtol=1e-5)
 
 
 @pytest.mark.slow

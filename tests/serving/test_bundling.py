@@ -25,7 +25,7 @@ def gather(calls, cancel=(), seconds=0):
             tasks[position].cancel()
         outcomes = await asyncio.gather(*tasks, return_exceptions=True)
         await asyncio.sleep(2 * seconds)
-        assert not bundler._open and not bundler._under_way
+        assert not bundler._open and not bundler._present
         return outcomes
 
     return asyncio.run(main()), bundles
@@ -36,12 +36,36 @@ def test_each_caller_gets_its_own_results(calls):
     assert gather(calls)[0] == [[[text] * top for text in texts] for texts, top in calls]
 
 
-def test_a_bundle_waits_for_as_many_as_are_under_way_and_a_long_text_goes_alone():
+def test_a_bundle_waits_for_half_the_crowd_and_a_long_text_goes_alone():
     _, bundles = gather([([text], 1) for text in [*"1234", "x" * 501, *"56789"]])
-    assert sorted(bundles) == ["1", "2", "34", "5678", "9", "x" * 501]
+    assert sorted(bundles) == ["1", "2", "3", "45", "6789", "x" * 501]
 
 
 def test_a_bundle_is_dropped_when_all_its_callers_have_left():
     calls = [([text], 1) for text in "123456789"]
     outcomes, bundles = gather(calls, cancel=[2, 3, 4, 8], seconds=0.02)
-    assert sorted(bundles) == ["1", "2", "5678"] and outcomes[5] == [["6"]]
+    assert sorted(bundles) == ["1", "2", "6789"] and outcomes[5] == [["6"]]
+
+
+def test_steady_callers_form_two_groups_and_a_lone_one_waits_only_once(monkeypatch):
+    monkeypatch.setattr("raywe.serving.bundling.LINGER_SECONDS", 0.1)
+    sizes = []
+
+    async def decode(pair, texts, top):
+        sizes.append(len(texts))
+        await asyncio.sleep(0.001)
+        return [[text] for text in texts]
+
+    async def caller(bundler):
+        while len(sizes) < 30:
+            await bundler(PAIR, ["a"], 1)
+
+    async def main():
+        bundler = Bundler(decode)
+        await asyncio.gather(*(caller(bundler) for _ in range(16)))
+        await bundler(PAIR, ["a"], 1)
+        monkeypatch.setattr("raywe.serving.bundling.LINGER_SECONDS", 999)
+        await asyncio.wait_for(bundler(PAIR, ["a"], 1), 30)
+
+    asyncio.run(main())
+    assert set(sizes[10:30]) == {8}

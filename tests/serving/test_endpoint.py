@@ -1,8 +1,10 @@
 """The HTTP behaviour, in this process. test_on_ray.py covers what Serve adds."""
 
 import asyncio
+import gc
 import json
 import shutil
+import weakref
 
 import httpx
 import jsonschema
@@ -14,10 +16,11 @@ from prometheus_client.parser import text_string_to_metric_families
 from starlette.routing import request_response
 
 import raywe
-from raywe.config.serve import ServeSettings
+from raywe.config.serve import ServeJob, ServeSettings
 from raywe.errors import InputError
 from raywe.serving.admission import Admission
 from raywe.serving.catalog import Catalog
+from raywe.serving.decoding import Decoder
 from raywe.serving.endpoint import Endpoint
 from raywe.serving.metrics import Metrics
 from raywe.serving.models import Latest
@@ -94,6 +97,17 @@ def test_languages_hold_both_directions(client):
         {"code": "fr", "name": "French", "targets": ["en"]},
     ]
     assert client.translate("cat", source="en-GB", target="DE")["translatedText"] == "katze"
+
+
+def test_what_libretranslate_tolerates_is_taken(client, planted, tmp_path):
+    assert client.translate("a cat", alternatives=-1) == {"translatedText": "un chat"}
+    for route in ("/suggest", "/translate_file"):
+        client.post(route, 403, data={"q": "cat", **EN_FR})
+    planted("pt-BR", "zh-Hant", (["gato", "cão"], ["貓", "狗"])).save(tmp_path)
+    regional = Client([str(tmp_path)])
+    for source, target in (("pt", "zh"), ("pb", "zt"), ("PT-br", "zh_hant")):
+        assert regional.translate("gato", source=source, target=target)["translatedText"] == "貓"
+    regional.translate("gato", 400, source="pt-BR", target="zh-Hans")
 
 
 def test_auto_detects_each_text(client):
@@ -356,6 +370,27 @@ def test_only_a_good_new_version_replaces_the_old(planted, tmp_path):
     planted(**newer).save(folder)
     assert client.catalog.refresh() == "loaded"
     assert client.translate("cat")["translatedText"] == "minou"
+
+
+def test_old_versions_are_freed_without_the_collector(planted, translator, tmp_path):
+    """A replica's first models are frozen, so a cycle among them would never be collected."""
+    planted().save(tmp_path / "words")
+    raywe.load(translator).save(tmp_path / "sentences")
+    decoder = Decoder(ServeJob(models=[tmp_path / "sentences"], device="cpu"), threads=1)
+    client = Client([str(tmp_path / "words"), str(tmp_path / "sentences")], decoder)
+    gc.disable()
+    try:
+        client.translate("the cat", alternatives=1)
+        client.translate("der hund", source="de")
+        alignment = client.catalog.current.dictionaries["en", "fr"].alignment
+        model = decoder.models.current["de", "fr"]
+        old = [*map(weakref.ref, (alignment.source, alignment.retriever, *model.networks))]
+        model.save(tmp_path / "sentences")
+        del alignment, model
+        assert client.catalog.refresh() == decoder.models.refresh() == "loaded"
+        assert [one() for one in old] == [None] * 3
+    finally:
+        gc.enable()
 
 
 def test_two_alignments_for_one_direction_are_refused(models):

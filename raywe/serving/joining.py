@@ -1,0 +1,116 @@
+"""Continuous batching: a text joins a running search at its next step, and leaves as it ends."""
+
+import asyncio
+import threading
+from collections import deque
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from queue import SimpleQueue
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+
+Key = TypeVar("Key", bound=Hashable)
+
+
+class Running(Protocol):
+    def add(self, texts: Sequence[str], /) -> Iterable[int]:
+        """Start `texts`, and give a number for each."""
+
+    def step(self) -> Mapping[int, Any]:
+        """The results that this step has finished, by number."""
+
+
+class _Call:
+    """Its event loop is woken once, when the last of its texts is done."""
+
+    def __init__(self, count: int) -> None:
+        self.reply = asyncio.get_running_loop().create_future()
+        self._count, self._results = count, dict[int, Any]()
+
+    def give(self, position: int, result: Any) -> None:
+        self._results[position] = result
+        if len(self._results) == self._count:
+            self._end(self.reply.set_result, [self._results[n] for n in range(self._count)])
+
+    def fail(self, error: Exception) -> None:
+        self._end(self.reply.set_exception, error)
+
+    def _end(self, settle: Callable[[Any], None], outcome: Any) -> None:
+        with suppress(RuntimeError):  # The loop has closed.
+            self.reply.get_loop().call_soon_threadsafe(lambda: self.reply.done() or settle(outcome))
+
+
+class _Item(NamedTuple):
+    call: _Call
+    position: int
+    text: str
+
+
+@dataclass
+class _Lane:
+    """One thread's texts with one key."""
+
+    search: Running | None = None
+    waiting: deque[_Item] = field(default_factory=deque)
+    running: dict[int, _Item] = field(default_factory=dict)
+
+
+class Joiner(Generic[Key]):
+    """Each of `threads` threads steps searches of its own, one `start(key)` for each key.
+
+    A text goes to the thread that has the fewest, and waits there while its search holds `size`.
+    """
+
+    def __init__(self, start: Callable[[Key], Running], size: int, threads: int) -> None:
+        self._workers = [_Worker(start, size) for _ in range(threads)]
+
+    async def __call__(self, key: Key, texts: list[str]) -> list[Any]:
+        if not texts:
+            return []
+        call, shares = _Call(len(texts)), dict[_Worker, list[_Item]]()
+        for position, text in enumerate(texts):
+            worker = min(self._workers, key=lambda one: one.given - one.done)
+            worker.given += 1
+            shares.setdefault(worker, []).append(_Item(call, position, text))
+        for worker, items in shares.items():
+            worker.inbox.put((key, items))
+        return await call.reply
+
+
+class _Worker:
+    def __init__(self, start: Callable[[Any], Running], size: int) -> None:
+        self.inbox: SimpleQueue[tuple[Any, list[_Item]]] = SimpleQueue()
+        self.given = self.done = 0  # Each is written by one thread only.
+        self._start, self._size = start, size
+        self._lanes: dict[Any, _Lane] = {}
+        threading.Thread(target=self._work, daemon=True).start()
+
+    def _work(self) -> None:
+        while True:
+            while not (self._lanes and self.inbox.empty()):
+                self._receive(*self.inbox.get())
+            self._lanes = {key: lane for key, lane in self._lanes.items() if self._turn(key, lane)}
+
+    def _receive(self, key: Any, items: list[_Item]) -> None:
+        self._lanes.setdefault(key, _Lane()).waiting += items
+
+    def _turn(self, key: Any, lane: _Lane) -> bool:
+        """Take one step, and say whether the lane has more to do."""
+        held, joining = len(lane.waiting) + len(lane.running), list[_Item]()
+        while lane.waiting and len(lane.running) + len(joining) < self._size:
+            if not (item := lane.waiting.popleft()).call.reply.done():  # Else it was abandoned.
+                joining.append(item)
+        try:
+            lane.search = search = self._start(key) if lane.search is None else lane.search
+            if joining:
+                numbers = search.add([item.text for item in joining])
+                lane.running.update(zip(numbers, joining, strict=True))
+            for number, result in (search.step() if lane.running else {}).items():
+                item = lane.running.pop(number)
+                item.call.give(item.position, result)
+        except Exception as error:
+            for item in (*joining, *lane.running.values()):
+                item.call.fail(error)
+            lane.search, lane.running = None, {}
+        self.done += held - len(lane.waiting) - len(lane.running)
+        return bool(lane.waiting or lane.running)
