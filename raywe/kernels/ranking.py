@@ -1,13 +1,46 @@
 """Picking the best of a block of scores while it is still in the cache."""
 
+from typing import Any
+
 import numba
 import numpy as np
+from llvmlite import ir
+from numba.core import types
+from numba.cpython.unsafe.numbers import trailing_zeros
+from numba.extending import intrinsic
 
 CHUNK = 32
 INDEX_BITS = 13
 MAX_GROUP = 1 << INDEX_BITS
 """The most rows or columns that `match_block` can tell apart."""
 _STEPS = 1 << (29 - INDEX_BITS)  # Scores within (-4, 4) keep this many steps a unit.
+
+
+@intrinsic
+def _above(_context: Any, scores: Any, costs: Any, floors: Any, start: Any) -> Any:
+    """A bit for each of the `CHUNK` places from `start` on where `scores - costs > floors`.
+
+    Each is a contiguous float32 array or one number. Numba would unroll a loop into scalar code.
+    """
+    if not {scores, costs, floors} <= {types.float32, types.float32[::1]}:
+        return None
+    vector = ir.VectorType(ir.FloatType(), CHUNK)
+
+    def codegen(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
+        def lanes(kind: Any, value: ir.Value) -> ir.Value:
+            if isinstance(kind, types.Array):
+                first = builder.gep(
+                    context.make_array(kind)(context, builder, value).data, args[3:]
+                )
+                return builder.load(builder.bitcast(first, vector.as_pointer()), align=4)
+            one = builder.insert_element(vector(None), value, ir.IntType(32)(0))
+            return builder.shuffle_vector(one, one, ir.VectorType(ir.IntType(32), CHUNK)(None))
+
+        score, cost, floor = map(lanes, signature.args[:3], args)
+        above = builder.fcmp_ordered(">", builder.fsub(score, cost), floor)
+        return builder.zext(builder.bitcast(above, ir.IntType(CHUNK)), ir.IntType(64))
+
+    return types.int64(scores, costs, floors, types.int64), codegen
 
 
 @numba.njit(inline="always")
@@ -33,22 +66,18 @@ def merge_rows(
     """Merge each row of `scores - penalty` into the sorted list `best[slots[row]]`.
 
     `found` gets the `labels` of the columns. Few scores beat a list's last, so chunks are first
-    tested whole, in a loop that compiles to vector instructions.
+    tested whole.
     """
     width = scores.shape[1]
     for row in range(len(scores)):
-        slot = slots[row]
+        line, slot = scores[row], slots[row]
         floor = best[slot, -1]
         for start in range(0, width, CHUNK):
-            if start + CHUNK <= width:
-                hit = False
-                for offset in range(CHUNK):
-                    at = np.uint64(start + offset)
-                    hit |= scores[row, at] - penalty[at] > floor
-                if not hit:
-                    continue
-            for column in range(start, min(start + CHUNK, width)):
-                score = scores[row, column] - penalty[column]
+            left = width - start
+            hits = _above(line, penalty, floor, start) if left >= CHUNK else (1 << left) - 1
+            while hits:
+                column, hits = start + trailing_zeros(hits), hits & (hits - 1)
+                score = line[column] - penalty[column]
                 if score > floor:
                     _insert(best, found, slot, score, labels[column])
                     floor = best[slot, -1]
@@ -62,17 +91,13 @@ def merge_columns(
     width = scores.shape[1]
     floors = best[:, -1].copy()
     for row in range(len(scores)):
-        cost = penalty[row]
+        line, cost = scores[row], penalty[row]
         for start in range(0, width, CHUNK):
-            if start + CHUNK <= width:
-                hit = False
-                for offset in range(CHUNK):
-                    at = np.uint64(start + offset)
-                    hit |= scores[row, at] - cost > floors[at]
-                if not hit:
-                    continue
-            for column in range(start, min(start + CHUNK, width)):
-                score = scores[row, column] - cost
+            left = width - start
+            hits = _above(line, cost, floors, start) if left >= CHUNK else (1 << left) - 1
+            while hits:
+                column, hits = start + trailing_zeros(hits), hits & (hits - 1)
+                score = line[column] - cost
                 if score > floors[column]:
                     _insert(best, found, column, score, labels[row])
                     floors[column] = best[column, -1]
