@@ -7,12 +7,12 @@ import numpy as np
 import torch
 from alignment_data import grow
 
-from raywe.alignment.adversarial import precision
 from raywe.alignment.alignment import Alignment
 from raywe.alignment.solve import solve
 from raywe.config.align import AlignSettings
 from raywe.evaluation.bli import score_bli
 from raywe.text.dictionary import read_dictionary
+from raywe.training.tuning import compute_type
 from raywe.vectors.neighbours import CSLS_NEIGHBOURS, choose_backend, csls_top_k
 from raywe.vectors.vectors import Vectors
 
@@ -34,7 +34,7 @@ def adversarial_search(data: Path, device: str = "cuda") -> dict:
         "trials_that_agree": sum(t["agreement"] > 0.5 for t in alignment.summary["trials"]),
         "verdict": alignment.verdict,
         "p@1": round(score_bli(alignment, test).score, 1),
-        "precision": f"{precision(device)} products, float32 weights",
+        "precision": f"{compute_type('auto', torch.device(device))} products, float32 weights",
         "batch": f"{TRIALS} games x 2 x {settings.adversarial.batch} words",
     }
 

@@ -34,7 +34,7 @@ from raywe.hardware import usable_cores
 from raywe.pipelines.seq2seq import run_seq2seq
 from raywe.seq2seq.languages import Languages
 from raywe.seq2seq.learning import Plan
-from raywe.seq2seq.pairs import KIND, PairStream, write_pairs
+from raywe.seq2seq.pairs import KIND, pair_stream, write_pairs
 from raywe.seq2seq.translator import Translator
 from raywe.storage.artifact import Artifact, write_artifact
 from raywe.text.batching import BatchSize
@@ -112,7 +112,7 @@ def _prepare_file(path, folder):
 
 
 def _stream(folder):
-    pairs = sum(batch.examples for batch in PairStream(Artifact(folder), BatchSize(4096), 1)(0))
+    pairs = sum(batch.examples for batch in pair_stream(Artifact(folder), BatchSize(4096), 1)(0))
     return pairs, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
 

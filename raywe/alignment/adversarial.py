@@ -14,6 +14,7 @@ from torch import Tensor
 from raywe.alignment.critics import Critics
 from raywe.alignment.spaces import Pairs, Spaces, rank_features
 from raywe.config.align import AdversarialSettings
+from raywe.training.tuning import compute_type
 from raywe.vectors.neighbours import unit
 
 DEFAULT_COPIES = {"cpu": 4, "cuda": 32}
@@ -37,7 +38,7 @@ class Games:
     def __init__(self, spaces: Spaces, settings: AdversarialSettings) -> None:
         self.settings, self.dim, device = settings, spaces.dim, spaces.device
         self.copies = settings.copies or DEFAULT_COPIES[device]
-        dtype = precision(device)
+        dtype = compute_type("auto", torch.device(device))  # Mappings and weights stay float32.
         self.source, self.target = (
             torch.tensor(_inputs(side, settings), dtype=dtype, device=device)
             for side in spaces.sides
@@ -96,15 +97,6 @@ def play(spaces: Spaces, settings: AdversarialSettings, seed: int) -> list[Start
         Start(_turned(judged, maps[copy]).matches().mutual(), curves[:, copy].tolist())
         for copy in finalists
     ]
-
-
-def precision(device: str) -> torch.dtype:
-    """bfloat16 where the hardware multiplies it natively. Mappings and weights stay float32."""
-    if device == "cuda":
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        native = getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
-    return torch.bfloat16 if native else torch.float32
 
 
 def _train(games: Games, judged: Spaces) -> tuple[np.ndarray, np.ndarray]:

@@ -1,4 +1,4 @@
-"""Refinement: induce a dictionary under the pairs maps, fit new maps to it, and repeat."""
+"""Refinement: induce a dictionary under the present maps, fit new maps to it, and repeat."""
 
 from collections.abc import Iterable
 from typing import NamedTuple

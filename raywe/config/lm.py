@@ -5,7 +5,7 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from raywe.config.base import Encoding, Job, Location, Locations, Settings
-from raywe.config.network import LoopSettings
+from raywe.config.network import LoopSettings, NetworkJob
 
 Rule = Literal["text", "words", "whitespace", "characters"]
 
@@ -68,7 +68,7 @@ class LmSettings(LoopSettings, LmShape):
     window: int = Field(48, ge=1, le=4096)
     """lstm: the tokens that a gradient passes back through."""
     epochs: float | None = Field(None, gt=0)
-    """Passes over the text. With neither limit: 20 million tokens' worth, and at least one."""
+    """Passes over the text. With neither limit: 40 of a small text, or 20 million tokens."""
     lr: float = Field(6e-3, gt=0)
     """The highest learning rate."""
     warmup: int = Field(100, ge=0)
@@ -87,15 +87,11 @@ class LmSettings(LoopSettings, LmShape):
     """Average up to this many of the best validated weights, as far as that lowers the loss."""
 
 
-class LmJob(LmSettings, Job):
+class LmJob(LmSettings, NetworkJob):
     """A language model from text."""
-
-    PLACEMENT = Job.PLACEMENT | {"threads", "checkpoint_minutes"}
 
     text: Locations
     """Text, Parquet, JSON Lines, CSV or TSV, a sentence or paragraph a line; or prepared text."""
-    out: Location
-    """The folder to write."""
     valid: Location | None = None
     """Validation text. Otherwise some lines are held out."""
     vocabulary: Location | None = None

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from raywe.config.base import TrainingSettings
+from raywe.config.base import Job, Location, TrainingSettings
 
 
 class LoopSettings(TrainingSettings):
@@ -46,3 +46,12 @@ class LoopSettings(TrainingSettings):
     """Threads for each worker. Otherwise the cores are shared out."""
     checkpoint_minutes: float = Field(2, gt=0)
     """Time between checkpoints, from which the same command resumes."""
+
+
+class NetworkJob(LoopSettings, Job):
+    """What the jobs that train a network share."""
+
+    PLACEMENT = Job.PLACEMENT | {"threads", "checkpoint_minutes"}
+
+    out: Location
+    """The folder to write."""

@@ -4,8 +4,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from raywe.config.base import Encoding, Job, Language, Location, Settings, as_list
-from raywe.config.network import LoopSettings
+from raywe.config.base import Encoding, Language, Location, Settings, as_list
+from raywe.config.network import LoopSettings, NetworkJob
 
 Device = Annotated[str, Field(pattern=r"^(cpu|cuda:\d+)$")]
 
@@ -85,23 +85,21 @@ class Seq2SeqSettings(LoopSettings, Architecture):
         return self
 
 
-class Seq2SeqJob(Seq2SeqSettings, Job):
+class Seq2SeqJob(Seq2SeqSettings, NetworkJob):
     """A sentence translator from parallel text."""
 
-    PLACEMENT = Job.PLACEMENT | {"threads", "checkpoint_minutes", "layer_devices"}
+    PLACEMENT = NetworkJob.PLACEMENT | {"layer_devices"}
 
     source: Location
     """Source sentences, one a line. Without target: a TSV or Parquet file with both sides."""
     target: Location | None = None
     """Their translations, line by line."""
-    out: Location
-    """The folder to write."""
     valid_source: Location | None = None
     """Validation text, like source. Otherwise a Parquet file's valid split, or held-out pairs."""
     valid_target: Location | None = None
     """Its translations."""
     source_lang: Language | None = None
-    """The source language's code. Otherwise from the column's name or the file's ending."""
+    """The source language's code. Otherwise from the name of the column or the file."""
     target_lang: Language | None = None
     """The target language's code, likewise."""
     columns: str | None = Field(None, pattern=r"^[^,]+,[^,]+$")

@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from raywe.config.base import Encoding, Job, Location, Settings
-from raywe.config.network import LoopSettings
+from raywe.config.network import LoopSettings, NetworkJob
 
 
 class TaggerShape(Settings):
@@ -50,13 +50,11 @@ class TaggerSettings(TaggerShape, LoopSettings):
     """Keep only this many of the most frequent words of `vectors`."""
 
 
-class TaggerJob(TaggerSettings, Job):
+class TaggerJob(TaggerSettings, NetworkJob):
     """Train a tagger."""
 
     data: Location
     """CoNLL-U, or a word and its tag on each line with blank lines between sentences."""
-    out: Location
-    """The folder to write."""
     valid: Location | None = None
     """Tagged sentences on which to choose the best weights."""
     vectors: Location | None = None

@@ -29,6 +29,8 @@ class TextSettings(Settings):
 class PrepareJob(TextSettings, PlacementSettings, Job):
     """Text to tokenised Parquet shards and a vocabulary."""
 
+    PLACEMENT = Job.PLACEMENT | {"workers"}
+
     text: Locations
     """Text, Parquet, JSON Lines, CSV or TSV, maybe compressed: files, folders, globs or URLs."""
     out: Location

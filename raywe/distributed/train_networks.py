@@ -1,7 +1,6 @@
 """Data-parallel training of any network on Ray Train, fed by Ray Data."""
 
 import functools
-import logging
 import tempfile
 import threading
 from collections.abc import Callable, Iterator
@@ -14,83 +13,62 @@ import ray.train
 import ray.train.torch
 from ray.util.queue import Queue
 
-from raywe.config.network import LoopSettings
-from raywe.distributed.fitting import fit, last_line
+from raywe.config.network import NetworkJob
+from raywe.distributed.fitting import fit, persevere
 from raywe.distributed.local_torch import LocalTorchConfig
 from raywe.distributed.resources import Share, require_shared, share_out
 from raywe.distributed.runtime import is_private, ray_cluster
-from raywe.errors import RayweError
 from raywe.storage.artifact import write_artifact
 from raywe.training.checkpoint import Checkpoints, Report
 from raywe.training.team import Team
 from raywe.training.worker import Plan, Worker
-
-log = logging.getLogger(__name__)
-
-RESTARTS = 3
 
 Read = Callable[[list[int]], pa.Table]
 
 
 def train_on_ray(
     plan: Plan,
-    settings: LoopSettings,
-    out: str,
+    job: NetworkJob,
     scratch: str,
     checkpoints: Checkpoints,
     observe: Callable[[Report], None],
 ) -> str:
     """Run `plan` on each worker, again after a loss, and return where the result was saved."""
     result = f"{scratch}/trained"
-    with ray_cluster(settings.address):
-        share = share_out(settings.workers, settings.device, settings.threads)
-        require_shared(out)
-        work = functools.partial(_work, share.threads, checkpoints, result)
-        _fit(work, plan, settings.workers, share, scratch, observe)
+    with ray_cluster(job.address):
+        share = share_out(job.workers, job.device, job.threads)
+        require_shared(job.out)
+        work = functools.partial(_work, share.threads, checkpoints, result, ray.put(plan))
+        attempt = functools.partial(_attempt, work, job.workers, share, scratch, observe)
+        persevere(attempt, checkpoints.updates, "a worker")
     return result
 
 
-def _fit(
-    work: Callable[[Plan, Queue], None],
-    plan: Plan,
+def _attempt(
+    work: Callable[[Queue], None],
     workers: int,
     share: Share,
     scratch: str,
     observe: Callable[[Report], None],
 ) -> None:
-    shared_plan = ray.put(plan)
     # NCCL refuses two ranks on one card.
     backend = "nccl" if share.resources.get("GPU", 0) >= 1 else "gloo"
+    # The queue is new each time, because a lost node may have held the last one.
     with _relayed(observe) as news, tempfile.TemporaryDirectory(prefix="raywe-") as folder:
-        local = LocalTorchConfig(backend=backend, folder=folder)
-        try:
-            fit(
-                ray.train.torch.TorchTrainer,
-                lambda: work(ray.get(shared_plan), news),
-                workers,
-                share.resources,
-                scratch,
-                RESTARTS,
-                torch_config=local
-                if is_private()
-                else ray.train.torch.TorchConfig(backend=backend),
-            )
-        except ray.train.TrainingFailedError as error:
-            raise RayweError(
-                f"training failed {RESTARTS + 1} times; the last time: {last_line(error)}"
-            ) from error
+        config = (
+            LocalTorchConfig(backend=backend, folder=folder)
+            if is_private()
+            else ray.train.torch.TorchConfig(backend=backend)
+        )
+        trainer = ray.train.torch.TorchTrainer
+        fit(trainer, lambda: work(news), workers, share.resources, scratch, torch_config=config)
 
 
-def _work(threads: int, checkpoints: Checkpoints, result: str, plan: Plan, news: Queue) -> None:
-    team = Team(distributed=True)
-    if team.rank == 0:
-        news.put("started")
-    device = ray.train.torch.get_device()
-    try:
-        trained = plan(Worker(device, threads, team, news.put, checkpoints, _read_pools))
-    except RayweError as error:  # Every rank meets it, and a restart would meet it again.
-        news.put(error)
-        return
+def _work(
+    threads: int, checkpoints: Checkpoints, result: str, plan: ray.ObjectRef, news: Queue
+) -> None:
+    team, device = Team(distributed=True), ray.train.torch.get_device()
+    trained = ray.get(plan)(Worker(device, threads, team, news.put, checkpoints, _read_pools))
     if team.rank == 0:
         with write_artifact(result, "trained") as writer:
             trained.write(writer)
@@ -118,20 +96,13 @@ def _read_pools(read: Read, pools: list[list[int]]) -> Iterator[pa.Table]:
 
 @contextmanager
 def _relayed(observe: Callable[[Report], None]) -> Iterator[Queue]:
-    """A queue for the workers' news. Their reports are observed here, and their errors raised."""
+    """A queue for the workers' reports, which are observed here."""
     news = Queue(actor_options={"num_cpus": 0})
-    errors: list[RayweError] = []
 
     def follow() -> None:
-        starts = 0
         with suppress(ray.exceptions.RayError):
-            while (item := news.get()) is not None:
-                if isinstance(item, RayweError):
-                    errors.append(item)
-                elif isinstance(item, Report):
-                    observe(item)
-                elif (starts := starts + 1) > 1:
-                    log.warning("a worker was lost; all have started again from the checkpoint")
+            while (report := news.get()) is not None:
+                observe(report)
 
     thread = threading.Thread(target=follow, daemon=True)
     thread.start()
@@ -142,5 +113,3 @@ def _relayed(observe: Callable[[Report], None]) -> Iterator[Queue]:
             news.put(None)
             thread.join()
             news.shutdown(force=True)
-    if errors:
-        raise errors[0]

@@ -22,15 +22,15 @@ from raywe.training.loop import Batch, Task
 from raywe.training.losses import cross_entropy, log_likelihoods
 from raywe.training.pools import PoolStream
 from raywe.training.schedule import DEFAULT_EPOCHS
+from raywe.training.sizing import BatchTokens, TokenBudget
 from raywe.training.tuning import tuned
 from raywe.training.worker import Worker
 
 POOL_GROUPS = 100
-DEFAULT_TOKENS = 20_000_000
-"""Without a limit, a run trains on so many."""
+BUDGET = TokenBudget(20_000_000, fewest_epochs=1)
 
-_BATCH_TOKENS = {"cpu": 2048, "cuda": 8192}
-_FEWEST_BATCH_TOKENS = 256
+_BATCH_TOKENS = BatchTokens(256, 2048, 8192)
+_UPDATES_IN_AN_EPOCH = 200
 _LOOP_VALID_TOKENS = 8192
 """An exact softmax is dear, so the loop follows only this much of the validation text."""
 
@@ -83,11 +83,9 @@ class Plan:
     def __call__(self, worker: Worker) -> LanguageModel:
         settings, text = self.settings, Artifact(self.text)
         tokens, total = Tokens.read(text), text.meta["tokens"]
-        if (
-            not (settings.epochs or settings.max_minutes)
-            and DEFAULT_EPOCHS * total > DEFAULT_TOKENS
-        ):
-            settings = settings.replace(epochs=max(1, round(DEFAULT_TOKENS / total)))
+        has_limit = settings.epochs or settings.max_minutes
+        if not has_limit and DEFAULT_EPOCHS * total > BUDGET.tokens:
+            settings = settings.replace(epochs=BUDGET.epochs(DEFAULT_EPOCHS, total))
         torch.default_generator.manual_seed(settings.seed)
         network = build_network(settings, len(tokens)).to(worker.device)
         summary = worker.train(self.task(network, tokens, worker), settings)
@@ -97,29 +95,20 @@ class Plan:
             return model.fitted(Sequences.from_arrow(text.table("valid")["ids"]))
 
     def task(self, network: Network, tokens: Tokens, worker: Worker) -> Task:
-        settings, text, team = self.settings, Artifact(self.text), worker.team
-        # A small corpus gets small batches, so that an epoch still has many updates.
-        enough = max(_FEWEST_BATCH_TOKENS, text.meta["tokens"] // 200)
-        size = settings.batch_tokens or min(_BATCH_TOKENS[worker.device.type], enough)
+        settings, text = self.settings, Artifact(self.text)
+        wanted = text.meta["tokens"] // _UPDATES_IN_AN_EPOCH
+        size = settings.batch_tokens or _BATCH_TOKENS.nearest(wanted, worker.device)
         shape = size, settings.window if settings.arch == "lstm" else 1, network.history
         training = Windows(Sampler(tokens.frequencies, settings.samples, size), *shape)
         exact = Windows(Sampler(tokens.frequencies), *shape)
         valid = exact(
             text.table("valid"), np.random.default_rng(0), slice(-(-_LOOP_VALID_TOKENS // size))
         )
-        address = text.address("train.parquet")
+        stream = PoolStream(text.address("train.parquet"), training, POOL_GROUPS, settings.seed)
         return Task(
             network,
             functools.partial(next_token_loss, network),
-            PoolStream(
-                address,
-                training,
-                POOL_GROUPS,
-                settings.seed,
-                team.rank,
-                team.size,
-                worker.read_pools,
-            ),
+            worker.share_of(stream),
             text.meta["tokens"],
             list(valid),
             text.meta["seconds"],

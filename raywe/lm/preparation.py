@@ -20,6 +20,7 @@ from raywe.text.batching import Sequences
 from raywe.text.draft import Draft
 from raywe.text.sentence_codes import END, UNKNOWN
 from raywe.text.vocab import Vocab, sum_counts
+from raywe.training.pools import holding_out
 
 GROUP_TOKENS = 20_000
 LONGEST_LINE = 2000
@@ -60,7 +61,7 @@ def write_text(
         held = [] if valid is None else [_sample(valid, tokens, job)]
         stride = max(20, total // VALID_TOKENS) if valid is None else 0
         tables = (_as_table(tokens.number(Draft.load(draft))) for draft in drafts)
-        kept = _write_lines(_holding_out(tables, stride, held), writer)
+        kept = _write_lines(holding_out(tables, stride, held), writer)
     tokens.write(writer)
     writer.table("valid", held_out := pa.concat_tables([_SCHEMA.empty_table(), *held]))
     if job.trigram and splitter.rule != "characters":
@@ -130,20 +131,6 @@ def _sample(valid: Iterable[Draft], tokens: Tokens, job: LmJob) -> pa.Table:
         raise InputError(f"{job.valid}: the validation text has no tokens")
     table = _as_table(tokens.number(draft))
     return table.take(np.arange(0, len(table), max(1, len(draft.ids) // VALID_TOKENS)))
-
-
-def _holding_out(
-    tables: Iterable[pa.Table], stride: int, held: list[pa.Table]
-) -> Iterator[pa.Table]:
-    """`tables`, less one line in `stride`, which goes to `held`."""
-    seen = 0
-    for table in tables:
-        if stride:
-            is_held = np.arange(seen, seen + len(table)) % stride == stride - 1
-            seen += len(table)
-            held.append(table.filter(is_held))
-            table = table.filter(~is_held)
-        yield table
 
 
 def _write_lines(tables: Iterable[pa.Table], writer: ArtifactWriter) -> int:

@@ -9,6 +9,7 @@ import torch
 
 from raywe.config.lm import GenerateSettings
 from raywe.lm.softmax import with_ones
+from raywe.lm.tokens import Tokens
 from raywe.text.sentence_codes import END, UNKNOWN
 from raywe.training.tuning import project
 
@@ -22,22 +23,31 @@ _LINES_AT_ONCE = 32
 
 def sample_lines(model: "LanguageModel", settings: GenerateSettings) -> Iterator[str]:
     """The prompt as it was typed, with a continuation in which no token is unknown."""
-    tokens, prompt = model.tokens, settings.prompt
-    given = tokens.encode([prompt]).ids.tolist()
+    tokens = model.tokens
+    prompt, given, is_open = _read_prompt(tokens, settings.prompt)
     if UNKNOWN in given:
         log.warning("the model does not know %d of the prompt's tokens", given.count(UNKNOWN))
-    if tokens.splitter.rule != "characters":
-        prompt = prompt.rstrip()
-    elif given and prompt[-1].isspace():  # Splitting has dropped this space.
-        given.append(int(tokens.encode(["a a"]).ids[1]))
     rng = np.random.default_rng(settings.seed)
     for done in range(0, settings.lines, _LINES_AT_ONCE):
         for ids in _continue(
             model, given, min(_LINES_AT_ONCE, settings.lines - done), settings, rng
         ):
             words = [tokens.spellings[token] for token in ids]
-            rest = tokens.splitter.join(["", *words] if prompt else words)
-            yield prompt + rest
+            yield prompt + tokens.splitter.join(words if is_open else ["", *words])
+
+
+def _read_prompt(tokens: Tokens, prompt: str) -> tuple[str, list[int], bool]:
+    """The text to continue, its tokens, and whether the next word follows with no space."""
+    given = tokens.encode([prompt]).ids.tolist()
+    if tokens.splitter.rule == "characters":
+        if given and prompt[-1].isspace():  # Splitting has dropped this space.
+            given.append(int(tokens.encode(["a a"]).ids[1]))
+        return prompt, given, True
+    if prompt.endswith(("'", "’")):  # An elision, as in l'eau, is known by the word after it.
+        elided = tokens.encode([prompt + "a"]).ids.tolist()[:-1]
+        if 0 < len(elided) < len(given) and elided[-1] != UNKNOWN:
+            return prompt, elided, True
+    return prompt.rstrip(), given, not prompt.strip()
 
 
 @torch.inference_mode()

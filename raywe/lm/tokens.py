@@ -72,9 +72,8 @@ class Splitter:
         draft = Draft.tokenize(lines, self.tokenizer)
         if self.rule != "characters":
             return draft
-        spaces = draft.offsets[:-1][
-            np.diff(draft.offsets) > 0
-        ]  # One before each line's first word.
+        # One stands before each line's first word.
+        spaces = draft.offsets[:-1][np.diff(draft.offsets) > 0]
         offsets = draft.offsets - np.searchsorted(spaces, draft.offsets)
         return Draft(draft.words, np.delete(draft.ids, spaces), offsets)
 

@@ -2,8 +2,6 @@
 
 import json
 import logging
-import posixpath
-import re
 from dataclasses import replace
 from typing import Any
 
@@ -20,6 +18,7 @@ from raywe.errors import AlignmentFailedError, InputError
 from raywe.evaluation.bli import score_bli
 from raywe.evaluation.entries import find_entries
 from raywe.hardware import resolve_device
+from raywe.pipelines.language_codes import codes_of_files
 from raywe.pipelines.load import load_vectors
 from raywe.pipelines.placement import runs_on_ray
 from raywe.storage import files
@@ -32,8 +31,6 @@ log = logging.getLogger(__name__)
 REPORT, FAILED_REPORT = "report.html", "report-failed.html"
 JOURNAL = ".search"
 MIN_WORDS = 12
-LANGUAGE_CODE = re.compile(r"(?!my|gz|xz)[a-z]{2}")
-"""`my_vectors` is seldom Burmese."""
 _ADVICE = {
     "supervised": "check the dictionary's languages and column order, and give it more pairs",
     "other": "use more text, on similar topics in both languages and trained with the same "
@@ -121,23 +118,14 @@ def _vectors(job: AlignJob, name: str, loaded: Vectors | None) -> Vectors:
 
 
 def _languages(job: AlignJob) -> tuple[str, str]:
-    """The given codes, or else those in names such as `en.vec`, `wiki.fr.vec` and `de/vectors`."""
+    """The given codes, or else those that the names of the vectors suggest."""
     if job.source_lang and job.source_lang == job.target_lang:
         raise InputError(f"both languages are called {job.source_lang!r}; give them two codes")
-    first, second = (
-        [part for part in re.split(r"[._-]", _stem(path)) if LANGUAGE_CODE.fullmatch(part)][-1:]
-        for path in (job.source, job.target)
-    )
-    source = job.source_lang or next((c for c in first if [c] != second), "source")
-    target = job.target_lang or next((c for c in second if [c] != first), "target")
+    first, second = codes_of_files(job.source, job.target)
+    source, target = job.source_lang or first or "source", job.target_lang or second or "target"
     if source == target:
         return job.source_lang or "source", job.target_lang or "target"
     return source, target
-
-
-def _stem(location: str) -> str:
-    folder, name = posixpath.split(location.rstrip("/"))
-    return posixpath.basename(folder) if name.partition(".")[0] == "vectors" else name
 
 
 def _as_rows(

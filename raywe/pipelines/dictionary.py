@@ -60,7 +60,7 @@ def run_dictionary(job: DictionaryJob, reuse: bool = False) -> DictionaryRun:
     from raywe.distributed.runtime import ray_cluster
 
     with ray_cluster(job.address), ExitStack() as stack:
-        if "cuda" in (job.embed.device, job.align.device):
+        if "cuda" in (job.embed.device, job.align.device, job.lm and job.lm.device):
             share_out(1, "cuda")  # Raises now if there is none.
         source, target = (_vectors(job, side, reuse) for side in (job.source, job.target))
         log.info("== align")
@@ -103,7 +103,8 @@ def _check_inputs(job: DictionaryJob) -> list[tuple[str, str]]:
         check_serve_settings(job.serve)
     if job.evaluate.dictionary:
         files.refuse_overwriting_inputs(f"{job.out}/lexicon.tsv", [job.evaluate.dictionary])
-        return read_dictionary(job.evaluate.dictionary, job.evaluate.encoding)
+        languages = job.source.lang, job.target.lang
+        return read_dictionary(job.evaluate.dictionary, job.evaluate.encoding, languages)
     if job.source.generated and job.target.generated:
         return [
             (en, fr) if job.source.lang == "en" else (fr, en) for en, fr in generated_dictionary()

@@ -1,7 +1,6 @@
 """`embed`: word vectors from raw or prepared text."""
 
 import logging
-import tempfile
 import time
 from contextlib import ExitStack
 from typing import Any
@@ -15,7 +14,7 @@ from raywe.errors import InputError
 from raywe.hardware import require_memory, resolve_device, usable_cores
 from raywe.pipelines.placement import runs_on_ray
 from raywe.pipelines.prepare import find_text, write_corpus
-from raywe.pipelines.work_folder import CHECKPOINT, write_resumably
+from raywe.pipelines.work_folder import CHECKPOINT, job_with_out, write_resumably
 from raywe.storage.artifact import Artifact, is_artifact, is_current, recipe_of
 from raywe.text.corpus import Corpus
 from raywe.vectors.vectors import Vectors
@@ -30,8 +29,8 @@ _SUGGESTED_BY_A_MODEL = ("model", "window", "negative", "sample", "lr", "output_
 
 def embed(corpus: Any, out: Any = None, **settings: Any) -> Vectors:
     """Train word vectors, and store them in `out` if given. Settings are `EmbedSettings`'."""
-    with tempfile.TemporaryDirectory(prefix="raywe-") as folder:
-        return run_embed(EmbedJob.parse({"corpus": corpus, "out": out or folder, **settings}))
+    with job_with_out(EmbedJob, out, corpus=corpus, **settings) as job:
+        return run_embed(job)
 
 
 def find_inputs(job: EmbedJob) -> tuple[EmbedJob, list[str]]:

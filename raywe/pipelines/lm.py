@@ -15,8 +15,9 @@ from raywe.lm.networks import build_network
 from raywe.lm.preparation import write_text
 from raywe.lm.tokens import Splitter
 from raywe.pipelines.load import load_artifact
-from raywe.pipelines.network import job_with_out, require_room, train_network
+from raywe.pipelines.network import require_room, train_network
 from raywe.pipelines.prepare import find_text
+from raywe.pipelines.work_folder import job_with_out
 from raywe.storage.artifact import Artifact, ArtifactWriter, is_artifact
 from raywe.text.corpus import Corpus
 from raywe.text.corpus_files import read_sentences
@@ -46,13 +47,13 @@ def open_lm(model: Any, device: Literal["auto", "cpu", "cuda"] = "auto") -> Lang
 
 
 def run_lm(job: LmJob, reuse: bool = False) -> LanguageModel:
-    text, valid = find_lm_inputs(job)
+    text, valid = _find_inputs(job)
     prepare, plan = functools.partial(_prepare, job, text, valid), functools.partial(_plan, job)
     inputs = [*text, *valid, job.vocabulary]
-    return train_network(job, inputs, KIND, LanguageModel, prepare, plan, reuse)
+    return train_network(job, inputs, KIND, LanguageModel.read, prepare, plan, reuse)
 
 
-def find_lm_inputs(job: LmJob) -> tuple[list[str], list[str]]:
+def _find_inputs(job: LmJob) -> tuple[list[str], list[str]]:
     """The text files or one prepared corpus, and the validation files, if they are readable."""
     reading = TextSettings(encoding=job.encoding, column=job.column)
     is_prepared = len(job.text) == 1 and is_artifact(job.text[0])

@@ -4,10 +4,10 @@ import logging
 from typing import Any
 
 from raywe.config.rescore import RescoreJob
+from raywe.pipelines.load import load_artifact
 from raywe.progress import progress_bar
 from raywe.seq2seq.translator import KIND, Translator
 from raywe.storage import files
-from raywe.storage.artifact import Artifact
 from raywe.text.delimited import name_places
 from raywe.text.nbest import Entry, read_nbest
 
@@ -24,11 +24,19 @@ def rescore(models: Any, source: Any, nbest: Any, out: Any = None, **settings: A
 
 
 def run_rescore(job: RescoreJob) -> list[list[Entry]]:
-    if job.out:
-        files.refuse_overwriting_inputs(job.out, [job.source, job.nbest])
+    if not job.out:
+        return _rank(job)
+    files.refuse_overwriting_inputs(job.out, [job.source, job.nbest, *job.models])
+    with files.replace_file(job.out) as file:  # First, so that a bad --out costs no work.
+        ranked = _rank(job)
+        file.writelines(f"{line}\n".encode() for line in lines_of(ranked, job.best))
+    return ranked
+
+
+def _rank(job: RescoreJob) -> list[list[Entry]]:
     sources = list(files.read_lines(job.source, job.encoding))
     entries = read_nbest(job.nbest, len(sources), job.encoding)
-    members = [Translator.read(Artifact(model, KIND), job.device) for model in job.models]
+    members = [load_artifact(model, KIND, device=job.device) for model in job.models]
     translator = Translator.ensemble(members)
 
     ranked: list[list[Entry]] = [[] for _ in sources]
@@ -46,9 +54,6 @@ def run_rescore(job: RescoreJob) -> list[list[Entry]]:
         group.sort(key=lambda entry: -entry.score)
     if bare := [n + 1 for n, group in enumerate(ranked) if sources[n].strip() and not group]:
         log.warning("%s, %s: has no translation in %s", job.source, name_places(bare), job.nbest)
-    if job.out:
-        with files.replace_file(job.out) as file:
-            file.writelines(f"{line}\n".encode() for line in lines_of(ranked, job.best))
     return ranked
 
 

@@ -2,8 +2,6 @@
 
 import functools
 import logging
-import posixpath
-import re
 from dataclasses import replace
 from typing import Any
 
@@ -11,7 +9,9 @@ import torch
 
 from raywe.config.seq2seq import Seq2SeqJob
 from raywe.errors import InputError
-from raywe.pipelines.network import job_with_out, require_room, train_network
+from raywe.pipelines.language_codes import codes_of_columns, codes_of_files
+from raywe.pipelines.network import require_room, train_network
+from raywe.pipelines.work_folder import job_with_out
 from raywe.seq2seq import pairs
 from raywe.seq2seq.architectures import build_network
 from raywe.seq2seq.languages import Languages
@@ -19,6 +19,7 @@ from raywe.seq2seq.learning import Plan, Rows
 from raywe.seq2seq.translator import KIND, Translator
 from raywe.storage import files
 from raywe.storage.artifact import Artifact, ArtifactWriter
+from raywe.text.delimited import names_columns
 from raywe.text.parallel import Batch, ParallelText
 from raywe.text.tables import is_text, open_parquet
 
@@ -28,7 +29,6 @@ VALID_PAIRS = 10_000
 """More would only slow every validation down."""
 
 _VALID_SPLITS = ("valid", "validation", "val", "dev")
-_CODE = re.compile(r"[a-z]{2}(?:[-_][A-Za-z]{2,4})?")
 
 
 def train_seq2seq(source: Any, target: Any = None, out: Any = None, **settings: Any) -> Translator:
@@ -41,22 +41,23 @@ def run_seq2seq(job: Seq2SeqJob, reuse: bool = False) -> Translator:
     texts = [job.source, job.target, job.valid_source, job.valid_target]
     inputs = [*texts, job.source_vectors, job.target_vectors]
     prepare, plan = functools.partial(_prepare, job), functools.partial(_plan, job)
-    device = next(iter(job.layer_devices), None)
-    return train_network(job, inputs, KIND, Translator, prepare, plan, reuse, device)
+    return train_network(
+        job, inputs, KIND, Translator.read, prepare, plan, reuse, job.layer_devices
+    )
 
 
 def _prepare(job: Seq2SeqJob, writer: ArtifactWriter) -> None:
-    text = _text(job, job.source, job.target, job.split, "train")
-    pairs.write_pairs(text, _validation_text(job, text), _language_codes(job), job, writer)
+    for device in job.layer_devices:
+        if (torch.device(device).index or 0) >= torch.cuda.device_count() and device != "cpu":
+            raise InputError(f"layer_devices: this machine has no {device}")
+    text, codes = _text(job, job.source, job.target, job.split, "train"), _language_codes(job)
+    pairs.write_pairs(text, _validation_text(job, text, codes), codes, job, writer)
 
 
 def _plan(job: Seq2SeqJob, data: Artifact) -> Plan:
     log.info("%s pairs, %s to validate on", f"{data.meta['pairs']:,}", len(data.table("valid")))
     languages = Languages.read(data)
     require_room(job, lambda: build_network(job, *languages.sizes))
-    for device in job.layer_devices:
-        if (torch.device(device).index or 0) >= torch.cuda.device_count() and device != "cpu":
-            raise InputError(f"layer_devices: this machine has no {device}")
     return Plan(job, data.location, _first_rows(job, languages))
 
 
@@ -75,10 +76,13 @@ def _text(
     )
 
 
-def _validation_text(job: Seq2SeqJob, training: ParallelText) -> Batch | None:
+def _validation_text(
+    job: Seq2SeqJob, training: ParallelText, codes: tuple[str, str]
+) -> Batch | None:
     split = _validation_split(job.valid_source or job.source)
     if job.valid_source:
-        return _text(job, job.valid_source, job.valid_target, None, split).read(VALID_PAIRS)
+        valid = _text(job, job.valid_source, job.valid_target, None, split)
+        return replace(valid, languages=codes).read(VALID_PAIRS)  # Its columns may be turned.
     if split and job.split not in ("all", split):
         return replace(training, split=split).read(VALID_PAIRS)
     return None
@@ -96,27 +100,32 @@ def _validation_split(location: str) -> str | None:
 
 
 def _language_codes(job: Seq2SeqJob) -> tuple[str, str]:
-    """As given, or as the columns' names or the files' endings suggest."""
-    names: list[str] = []
-    if job.columns:
-        names = [name.strip() for name in job.columns.split(",")]
-    elif files.suffix(job.source) == ".parquet":
-        with open_parquet(job.source) as file:
-            schema = file.schema_arrow.empty_table().flatten().schema
-        names = [f.name.rpartition(".")[2] for f in schema if is_text(f.type) and f.name != "split"]
-    elif job.target:
-        first, second = (posixpath.basename(f).split(".") for f in (job.source, job.target))
-        names = [part for part in first if part not in second][-1:]
-        names += [part for part in second if part not in first][-1:]
-    if len(names) != 2 or not all(map(_CODE.fullmatch, names)):
-        names = ["source", "target"]
-    codes = job.source_lang or names[0], job.target_lang or names[1]
-    if codes[0] == codes[1] and not (job.source_lang and job.target_lang):
+    """As given, or as the names of the columns or the files suggest."""
+    if job.source_lang and job.target_lang:
+        return job.source_lang, job.target_lang
+    if job.target in (None, job.source):
+        source, target = codes_of_columns(_column_names(job))
+    else:
+        source, target = codes_of_files(job.source, job.target)
+    codes = job.source_lang or source or "source", job.target_lang or target or "target"
+    if codes[0] == codes[1]:
         raise InputError(
-            f"{job.source}: seems to translate {names[0]} to {names[1]}; "
+            f"{job.source}: seems to translate {source or 'source'} to {target or 'target'}; "
             "give both source_lang and target_lang"
         )
     return codes
+
+
+def _column_names(job: Seq2SeqJob) -> list[str]:
+    if job.columns:
+        return [name.strip() for name in job.columns.split(",")]
+    if files.suffix(job.source) == ".parquet":
+        with open_parquet(job.source) as file:
+            schema = file.schema_arrow.empty_table().flatten().schema
+        return [f.name.rpartition(".")[2] for f in schema if is_text(f.type) and f.name != "split"]
+    first = next(files.read_lines(job.source, job.encoding), "")
+    names = [name.strip() for name in first.split("\t")[:2]]
+    return names if len(names) == 2 and names_columns(*names) else []
 
 
 def _first_rows(job: Seq2SeqJob, languages: Languages) -> tuple[Rows | None, Rows | None]:

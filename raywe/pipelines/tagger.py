@@ -7,7 +7,8 @@ from typing import Any
 from raywe.config.tagger import TaggerJob
 from raywe.errors import InputError
 from raywe.pipelines.load import load_vectors
-from raywe.pipelines.network import job_with_out, require_room, train_network
+from raywe.pipelines.network import require_room, train_network
+from raywe.pipelines.work_folder import job_with_out
 from raywe.storage.artifact import Artifact, ArtifactWriter
 from raywe.tagging.learning import Plan, write_data
 from raywe.tagging.tagger import KIND, Coding, Tagger
@@ -29,7 +30,11 @@ def train_tagger(data: Any, out: Any = None, **settings: Any) -> Tagger:
 def run_tagger(job: TaggerJob, reuse: bool = False) -> Tagger:
     prepare, plan = functools.partial(_prepare, job), functools.partial(_plan, job)
     inputs = [job.data, job.valid, job.vectors]
-    return train_network(job, inputs, KIND, Tagger, prepare, plan, reuse)
+    return train_network(job, inputs, KIND, _read, prepare, plan, reuse)
+
+
+def _read(artifact: Artifact, _device: str) -> Tagger:
+    return Tagger.read(artifact)  # Tagging always uses the CPU.
 
 
 def _prepare(job: TaggerJob, writer: ArtifactWriter) -> None:

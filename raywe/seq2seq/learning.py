@@ -12,17 +12,18 @@ from raywe.config.seq2seq import Seq2SeqSettings
 from raywe.seq2seq.architectures import build_network
 from raywe.seq2seq.languages import Languages
 from raywe.seq2seq.network import Network
-from raywe.seq2seq.pairs import PairStream, to_batches
+from raywe.seq2seq.pairs import pair_stream, to_batches
 from raywe.seq2seq.recurrent import PlainLstm
 from raywe.seq2seq.translator import Translator
 from raywe.storage.artifact import Artifact
 from raywe.text.batching import BatchSize
 from raywe.training.loop import Task
 from raywe.training.losses import consistent_cross_entropy, cross_entropy, log_likelihoods
+from raywe.training.sizing import BatchTokens
 from raywe.training.worker import Worker
 
-_BATCH_TOKENS = {"cpu": 2048, "cuda": 4096}
-_FEWEST_BATCH_TOKENS = 512
+_BATCH_TOKENS = BatchTokens(512, 2048, 4096)
+_PAIRS_PER_BATCH_TOKEN = 6
 
 
 class Rows(NamedTuple):
@@ -58,11 +59,9 @@ class Plan:
     """Source and target embeddings to start from."""
 
     def __call__(self, worker: Worker) -> Translator:
-        device, team = worker.device, worker.team
-        settings, pairs = self.settings, Artifact(self.pairs)
+        settings, pairs, device = self.settings, Artifact(self.pairs), worker.device
         languages = Languages.read(pairs)
-        # A small corpus gets small batches, so that an epoch still has many updates.
-        usual = min(_BATCH_TOKENS[device.type], max(_FEWEST_BATCH_TOKENS, pairs.meta["pairs"] // 6))
+        usual = _BATCH_TOKENS.nearest(pairs.meta["pairs"] // _PAIRS_PER_BATCH_TOKEN, device)
         size = BatchSize(
             settings.batch_tokens or usual,
             settings.batch_sentences,
@@ -72,7 +71,7 @@ class Plan:
         task = Task(
             network,
             functools.partial(translation_loss, network, settings),
-            PairStream(pairs, size, settings.seed, team.rank, team.size, worker.read_pools),
+            worker.share_of(pair_stream(pairs, size, settings.seed)),
             pairs.meta["pairs"],
             list(to_batches(pairs.table("valid"), BatchSize(2 * size.tokens))),
             pairs.meta["seconds"],

@@ -21,7 +21,7 @@ from raywe.text import parallel
 from raywe.text.batching import BatchSize, Sequences
 from raywe.text.sentence_codes import END, Code, PieceCode, WordCode, tidy
 from raywe.training.loop import Batch
-from raywe.training.pools import PoolReader, PoolStream
+from raywe.training.pools import PoolStream, holding_out
 
 log = logging.getLogger(__name__)
 
@@ -48,30 +48,25 @@ def write_pairs(
     start = time.perf_counter()
     languages, total = _learn_languages(text, codes, settings)
     languages.write(writer)
-    held = [_encode(valid, languages, settings.max_length)] if valid else []
-    stride = max(HELD_OUT_SHARE, total // HELD_OUT_MOST)
-    fitting = kept = 0
+    given = [_encode(valid, languages, settings.max_length)] if valid else []
+    held_out: list[pa.Table] = []
+    holds_out = valid is None and total >= HELD_OUT_FROM
+    stride = max(HELD_OUT_SHARE, total // HELD_OUT_MOST) if holds_out else 0
+    batches = replace(text, quiet=True).batches(5 * GROUP_PAIRS)
+    tables = (_encode(batch, languages, settings.max_length) for batch in batches)
+    kept = 0
     with writer.open("train.parquet") as file, pq.ParquetWriter(file, _SCHEMA) as parquet:
-        for batch in replace(text, quiet=True).batches(5 * GROUP_PAIRS):
-            table = _encode(batch, languages, settings.max_length)
-            is_held = np.arange(fitting, fitting + len(table)) % stride == stride - 1
-            fitting += len(table)
-            if valid is None and total >= HELD_OUT_FROM:
-                held.append(table.filter(is_held))
-                table = table.filter(~is_held)
-            if len(table):
-                kept += len(table)
-                parquet.write_table(table, row_group_size=GROUP_PAIRS)
+        for table in filter(len, holding_out(tables, stride, held_out)):
+            kept += len(table)
+            parquet.write_table(table, row_group_size=GROUP_PAIRS)
     too_long = f"longer than max_length, {settings.max_length} tokens"
     if not kept:
         raise InputError(f"{text.name}: every pair is {too_long}")
-    if valid and not len(held[0]):
+    if valid and not len(given[0]):
         raise InputError(f"every validation pair is {too_long}")
-    if fitting < total:
-        log.warning(
-            "%s: left out %d of %d pairs as %s", text.name, total - fitting, total, too_long
-        )
-    writer.table("valid", pa.concat_tables([_SCHEMA.empty_table(), *held]))
+    if left_out := total - kept - sum(map(len, held_out)):
+        log.warning("%s: left out %d of %d pairs as %s", text.name, left_out, total, too_long)
+    writer.table("valid", pa.concat_tables([_SCHEMA.empty_table(), *given, *held_out]))
     writer.meta |= {"pairs": kept, "seconds": time.perf_counter() - start}
 
 
@@ -140,20 +135,10 @@ def to_batches(
         yield Batch(tuple(map(torch.from_numpy, matrices)), len(rows), int(lengths[1][rows].sum()))
 
 
-class PairStream(PoolStream):
+def pair_stream(artifact: Artifact, size: BatchSize, seed: int) -> PoolStream:
     """The training pairs that `write_pairs` stored."""
 
-    def __init__(
-        self,
-        artifact: Artifact,
-        size: BatchSize,
-        seed: int,
-        rank: int = 0,
-        ranks: int = 1,
-        read_pools: PoolReader = map,
-    ) -> None:
-        def batches(pool: pa.Table, rng: np.random.Generator, part: slice) -> Iterator[Batch]:
-            return to_batches(pool, size, rng, part)
+    def batches(pool: pa.Table, rng: np.random.Generator, part: slice) -> Iterator[Batch]:
+        return to_batches(pool, size, rng, part)
 
-        address = artifact.address("train.parquet")
-        super().__init__(address, batches, POOL_GROUPS, seed, rank, ranks, read_pools)
+    return PoolStream(artifact.address("train.parquet"), batches, POOL_GROUPS, seed)

@@ -20,18 +20,18 @@ from raywe.text.batching import BatchSize, Sequences
 from raywe.text.tagged import Sentence
 from raywe.training.loop import Batch, Task
 from raywe.training.pools import PoolStream
+from raywe.training.sizing import BatchTokens, TokenBudget
 from raywe.training.worker import Worker
 from raywe.vectors.vectors import Vectors
 
 log = logging.getLogger(__name__)
 
-EPOCHS = 20
-FEWEST_UPDATES, MOST_TOKENS = 400, 10_000_000
-"""Without `epochs`, a run has `EPOCHS`, as far as these allow."""
+EPOCHS, FEWEST_UPDATES = 20, 400
+BUDGET = TokenBudget(10_000_000, fewest_epochs=2)
+"""Without `epochs`, a run has `EPOCHS` and `FEWEST_UPDATES`, as far as this allows."""
 
 _GROUP_SENTENCES, _POOL_GROUPS = 1000, 100
-_BATCH_TOKENS = {"cpu": 2048, "cuda": 4096}
-_FEWEST_BATCH_TOKENS = 128
+_BATCH_TOKENS = BatchTokens(128, 2048, 4096)
 _UPDATES_IN_AN_EPOCH = 40
 
 
@@ -101,30 +101,23 @@ class Plan:
         if not settings.epochs:
             each_update = self._batch_tokens(worker, words) * worker.team.size * settings.accumulate
             enough = max(EPOCHS, FEWEST_UPDATES * min(1, each_update / words))
-            settings = settings.replace(epochs=round(max(2, min(enough, MOST_TOKENS / words))))
+            settings = settings.replace(epochs=BUDGET.epochs(enough, words))
         torch.default_generator.manual_seed(settings.seed)
         network = coding.network().to(worker.device)
         task = self.task(network, coding, worker)
         summary = worker.train(task, settings)
-        tagger = Tagger(network, coding, summary)
-        summary |= {"sentences": task.examples, "valid_accuracy": _accuracy(network, task.valid)}
-        return tagger
+        accuracy = _accuracy(network.cpu().eval(), task.valid)
+        summary |= {"sentences": task.examples, "valid_accuracy": accuracy}
+        return Tagger(network, coding, summary)
 
     def task(self, network: Network, coding: Coding, worker: Worker) -> Task:
-        data, settings, team = Artifact(self.data), self.settings, worker.team
+        data, settings = Artifact(self.data), self.settings
         table = WordTable(*(data.array(f"words.{name}") for name in WordTable._fields))
         tokens = self._batch_tokens(worker, data.meta["words"])
         size = BatchSize(tokens, few_shapes=worker.device.type == "cuda")
         hiding = settings.word_dropout / (settings.word_dropout + coding.features.counts.clip(1))
-        batches = PoolStream(
-            data.address("train.parquet"),
-            Batcher(table, size, hiding),
-            _POOL_GROUPS,
-            settings.seed,
-            team.rank,
-            team.size,
-            worker.read_pools,
-        )
+        address, batcher = data.address("train.parquet"), Batcher(table, size, hiding)
+        batches = worker.share_of(PoolStream(address, batcher, _POOL_GROUPS, settings.seed))
         plain = Batcher(table, BatchSize(2 * tokens), np.zeros_like(hiding))
         valid = list(plain(data.table("valid"), np.random.default_rng(0)))
         return Task(
@@ -132,9 +125,8 @@ class Plan:
         )
 
     def _batch_tokens(self, worker: Worker, words: int) -> int:
-        """A small file gets small batches, so that an epoch still has many updates."""
-        enough = max(_FEWEST_BATCH_TOKENS, words // (_UPDATES_IN_AN_EPOCH * worker.team.size))
-        return self.settings.batch_tokens or min(_BATCH_TOKENS[worker.device.type], enough)
+        wanted = words // (_UPDATES_IN_AN_EPOCH * worker.team.size)
+        return self.settings.batch_tokens or _BATCH_TOKENS.nearest(wanted, worker.device)
 
 
 @torch.inference_mode()

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 from safetensors.torch import load_file, save
 from torch import Tensor
 
-from raywe.storage.artifact import checkpoint_to_resume, write_artifact
+from raywe.storage import files
+from raywe.storage.artifact import Artifact, checkpoint_to_resume, is_current, write_artifact
 from raywe.training.schedule import Position
 from raywe.training.weights import Weights
 
@@ -62,6 +63,13 @@ class Checkpoints:
                 "history": [report._asdict() for report in state.history],
                 "best": [one.valid_loss for one in state.best],
             }
+
+    def updates(self) -> int:
+        """How many the stored checkpoint has had."""
+        files.locate(self.location)[0].invalidate_cache()  # Another process has written it.
+        if not is_current(self.location, self.recipe):
+            return 0
+        return Artifact(self.location).meta["position"]["updates"]
 
     def restore(self, weights: Weights) -> State:
         """Load the checkpoint into `weights`. Without one, the state of a new run."""

@@ -39,14 +39,15 @@ class Replayer:
             graph.replay()
             return
         inputs = send(tensors, self._device)
-        self._stream.wait_stream(torch.cuda.current_stream())
+        outer = torch.cuda.current_stream(self._device)
+        self._stream.wait_stream(outer)
         with torch.cuda.stream(self._stream):
             if key in self._seen:
                 self._record(key, work, inputs).replay()
             else:  # Libraries set themselves up in this run, which no recording may contain.
                 self._seen.add(key)
                 work(*inputs)
-        torch.cuda.current_stream().wait_stream(self._stream)
+        outer.wait_stream(self._stream)
 
     def _record(
         self, key: Hashable, work: Callable[..., None], inputs: list[Tensor]

@@ -17,6 +17,20 @@ Batcher = Callable[[pa.Table, np.random.Generator, slice], Iterable[Batch]]
 """Shuffles a pool into batches, and gives those that the slice picks."""
 
 
+def holding_out(
+    tables: Iterable[pa.Table], stride: int, held: list[pa.Table]
+) -> Iterator[pa.Table]:
+    """`tables`, less one row in `stride`, which goes to `held`. A stride of 0 takes none."""
+    seen = 0
+    for table in tables:
+        if stride:
+            is_held = np.arange(seen, seen + len(table)) % stride == stride - 1
+            seen += len(table)
+            held.append(table.filter(is_held))
+            table = table.filter(~is_held)
+        yield table
+
+
 @dataclass(frozen=True)
 class _GroupReader:
     address: str

@@ -1,7 +1,7 @@
 """A worker's share of a training run, the same in this process and on Ray Train."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
 import torch
@@ -10,7 +10,7 @@ from raywe.config.network import LoopSettings
 from raywe.storage.artifact import ArtifactWriter
 from raywe.training.checkpoint import Checkpoints, Report
 from raywe.training.loop import Task, Trainer
-from raywe.training.pools import PoolReader
+from raywe.training.pools import PoolReader, PoolStream
 from raywe.training.team import Team
 from raywe.training.tuning import tuned
 
@@ -25,6 +25,12 @@ class Worker:
     observe: Callable[[Report], None] = lambda report: None
     checkpoints: Checkpoints | None = None
     read_pools: PoolReader = map
+
+    def share_of(self, stream: PoolStream) -> PoolStream:
+        """This rank's part of `stream`."""
+        return replace(
+            stream, rank=self.team.rank, ranks=self.team.size, read_pools=self.read_pools
+        )
 
     def train(self, task: Task, settings: LoopSettings) -> dict[str, Any]:
         """Train `task.model` in place, from the checkpoint if there is one, and sum the run up."""

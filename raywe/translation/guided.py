@@ -38,7 +38,8 @@ class GuidedTranslator(SentenceTranslator):
         direction_for([alignment], lm)
         self.alignment, self.lm, self.source = alignment, lm, alignment.source
         self.source_lang, self.target_lang = alignment.source_lang, alignment.target_lang
-        self._weight = weight or GuideSettings().lm_weight
+        given = {} if weight is None else {"lm_weight": weight}
+        self._weight = GuideSettings.parse(given).lm_weight
         self._speller, self._predictor = Speller(alignment, lm.tokens, self._weight), Predictor(lm)
 
     def __repr__(self) -> str:
@@ -49,6 +50,8 @@ class GuidedTranslator(SentenceTranslator):
         return Abilities(per_call=_SENTENCES_PER_CALL)
 
     def search(self, sentences: Sequence[str], **settings: Any) -> list[list[Hypothesis]]:
+        if isinstance(sentences, str):
+            raise InputError("expected a list of strings, even for one sentence")
         parsed, speller = SearchSettings.parse(settings), self._speller
         split = [split_words(self.source, sentence) for sentence in sentences]
         entries = list({p.entry: None for pieces in split for p in pieces if isinstance(p, Word)})

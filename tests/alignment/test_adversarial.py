@@ -83,7 +83,7 @@ def test_games_recover_a_planted_rotation(planted, device):
 
 
 def test_the_game_itself_finds_the_rotation_in_float32(planted, monkeypatch):
-    monkeypatch.setattr(adversarial, "precision", lambda device: torch.float32)
+    monkeypatch.setattr(adversarial, "compute_type", lambda *_: torch.float32)
     settings = AdversarialSettings(hidden=48, batch=64, epochs=5, copies=8)
     ((pairs, _),) = play(planted.spaces, settings, seed=1)
     assert np.mean(planted.pairs.target[pairs.source] == pairs.target) > 0.8

@@ -129,6 +129,10 @@ def test_bad_input_is_refused_and_leaves_nothing(planted, tmp_path):
         ("runs/en.vectors", "de/vectors/", ("en", "de")),
         ("old/en.vec", "new/en.vec", ("source", "target")),
         ("my_model.vec", "glove.6B.50d.txt", ("source", "target")),
+        ("news_en.txt.zst", "my_vectors.fr.vec", ("en", "fr")),
+        ("ft-en.vec", "train.zh-cn", ("en", "zh-cn")),
+        ("muse.en-fr.en.vec", "muse.en-fr.fr.vec", ("en", "fr")),
+        ("wiki.pt-BR.vec", "en.vectors/vectors.npy", ("pt-BR", "en")),
     ],
 )
 def test_languages_are_named_after_the_files(source, target, expected):

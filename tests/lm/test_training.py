@@ -1,5 +1,7 @@
+import errno
 import json
 import math
+import os
 import re
 from collections import Counter
 from pathlib import Path
@@ -12,6 +14,7 @@ import torch
 
 import raywe
 from raywe.errors import InputError
+from raywe.hardware import resolve_device
 from raywe.lm import model as model_module
 from raywe.lm import preparation
 from raywe.text.batching import Sequences
@@ -86,6 +89,10 @@ def test_samples_follow_the_model_s_chances_and_the_temperature(toy_model):
     assert first == again != other
 
 
+def test_a_prompt_may_end_in_an_elision(toy_model):
+    assert toy_model.generate("Le chat voit l’", temperature=0).startswith("Le chat voit l’oiseau")
+
+
 def test_a_resumed_run_ends_exactly_as_an_unbroken_one(toy_job, tmp_path, monkeypatch):
     job = toy_job | {"epochs": 1.5, "checkpoint_minutes": 1e-9, "dropout": 0.2, "samples": 4}
     job |= {"batch_tokens": 1024}
@@ -145,6 +152,29 @@ def test_bad_input_is_refused_and_leaves_nothing(tmp_path, text, settings, messa
     with pytest.raises(InputError, match=message):
         raywe.train_lm(tmp_path / "t.txt", tmp_path / "out", **settings)
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.skipif(resolve_device("auto") == "cuda", reason="a GPU is present")
+def test_what_this_machine_lacks_is_found_first(tmp_path, monkeypatch):
+    (text := tmp_path / "t.txt").write_text("one two three")  # Preparing would refuse this.
+    with pytest.raises(InputError, match="no CUDA card"):
+        raywe.train_lm(text, device="cuda")
+    needs = []
+    monkeypatch.setattr("raywe.pipelines.network.require_memory", lambda n, *_: needs.append(n))
+    for device in "auto", "cpu":
+        raywe.train_lm(text, min_count=1, dim=4, epochs=1, threads=1, device=device)
+    assert needs[0] == needs[1]
+
+
+def test_work_files_that_nfs_keeps_do_not_fail_the_run(toy_job, tmp_path, monkeypatch):
+    def unlink_unless_mapped(path, unlink=os.unlink, **options):
+        if str(path).endswith("trigrams.keys.npy"):
+            raise OSError(errno.EBUSY, "Device or resource busy")
+        unlink(path, **options)
+
+    monkeypatch.setattr(os, "unlink", unlink_unless_mapped)
+    model = raywe.train_lm(out=tmp_path, **toy_job | {"epochs": 0.1})
+    assert raywe.load(tmp_path).score("Le chat") == model.score("Le chat")
 
 
 def test_text_too_short_to_hold_any_out_still_trains(tmp_path):

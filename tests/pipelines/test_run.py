@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import raywe
+from raywe.pipelines.dictionary import _check_inputs
 from raywe.pipelines.run import load_job
 
 ROOT = Path(__file__).parents[2]
@@ -54,6 +55,12 @@ def test_a_bad_job_is_refused_before_any_work(tmp_path, override, message):
     with pytest.raises(raywe.InputError, match=re.escape(message)):
         raywe.run(QUICKSTART, [override], out=tmp_path / "out")
     assert not (tmp_path / "out").exists()
+
+
+def test_the_job_turns_a_dictionary_whose_header_says_so(tmp_path):
+    (tmp_path / "gold.csv").write_text("fr,en\nchien,dog\n")
+    _, job = load_job(QUICKSTART, {"evaluate.dictionary": tmp_path / "gold.csv"})
+    assert _check_inputs(job) == [("dog", "chien")]
 
 
 def test_a_folder_of_the_users_is_left_alone(tmp_path):

@@ -4,6 +4,7 @@ import signal
 import psutil
 import pytest
 
+from raywe.errors import InputError
 from raywe.pipelines import seq2seq as pipeline
 from raywe.seq2seq import pairs
 
@@ -34,6 +35,24 @@ def test_two_workers_learn_from_streamed_pools_though_one_is_killed(
     assert model.summary["epochs"] == 5
     assert "a worker was lost" in caplog.text
     assert sum(map(str.__eq__, model.translate(toy_test[0]), toy_test[1])) >= 45
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(150)
+def test_an_error_of_one_worker_ends_the_run(private_ray, toy_job, monkeypatch):
+    def plan(job, data, make_plan=pipeline._plan):
+        planned = make_plan(job, data)
+
+        def train(worker):
+            if worker.team.rank == 1:
+                raise InputError("this node cannot read the data")
+            return planned(worker)
+
+        return train
+
+    monkeypatch.setattr(pipeline, "_plan", plan)
+    with pytest.raises(InputError, match="this node cannot read"):
+        pipeline.train_seq2seq(workers=2, **toy_job)
 
 
 def _title(process):

@@ -1,4 +1,5 @@
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 from hypothesis import given
@@ -65,7 +66,8 @@ def test_the_ranks_see_each_pair_once_an_epoch(
                 yield number
 
     def epoch(number):
-        streams = [pairs.PairStream(numbered, size, 1, rank, ranks) for rank in range(ranks)]
+        whole = pairs.pair_stream(numbered, size, 1)
+        streams = [replace(whole, rank=rank, ranks=ranks) for rank in range(ranks)]
         return [line for stream in streams for line in lines(stream(number))]
 
     held_out = list(lines(pairs.to_batches(numbered.table("valid"), size)))

@@ -1,3 +1,4 @@
+import gzip
 import json
 import sys
 import time
@@ -129,6 +130,36 @@ def test_tsv_and_parquet_give_the_model_of_two_files(toy, tmp_path):
     assert from_parquet.summary["valid_loss"] > 0
 
 
+def test_a_compressed_file_s_ending_is_no_language(toy, tmp_path):
+    (tmp_path / "train.en.gz").write_bytes(gzip.compress((toy / "train.en").read_bytes()))
+    model = train_seq2seq(tmp_path / "train.en.gz", toy / "train.de", **BRIEF)
+    assert (model.source_lang, model.target_lang) == ("en", "de")
+
+
+def test_a_header_names_the_languages_and_turns_the_validation_pairs(toy_test, tmp_path):
+    columns = ["en", *toy_test[0]], ["de", *toy_test[1]]
+    for name, sides in ("on.tsv", columns), ("back.tsv", columns[::-1]):
+        (tmp_path / name).write_text("".join(f"{a}\t{b}\n" for a, b in zip(*sides, strict=True)))
+    on, back = (
+        train_seq2seq(tmp_path / "on.tsv", valid_source=tmp_path / name, **BRIEF)
+        for name in ("on.tsv", "back.tsv")
+    )
+    assert on.summary["valid_loss"] == back.summary["valid_loss"]
+    assert (on.source_lang, on.target_lang) == ("en", "de")
+
+
+def test_a_checkpoint_is_not_resumed_with_its_layers_elsewhere(toy_job, tmp_path, monkeypatch):
+    def interrupt(report, folder):
+        if report.progress > 0.45:
+            raise KeyboardInterrupt
+
+    job = toy_job | BRIEF | {"arch": "lstm", "checkpoint_minutes": 1e-9, "out": tmp_path}
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("raywe.pipelines.network.show_report", interrupt)
+        train_seq2seq(layer_devices=["cpu", "cpu"], **job)
+    assert train_seq2seq(**job).summary["resumed_at"] == 0
+
+
 @pytest.mark.parametrize(
     ("names", "pairs"),
     [
@@ -172,10 +203,7 @@ def test_the_same_command_resumes_after_the_driver_is_killed(cli, toy_job, tmp_p
         family = driver.children(recursive=True)
         driver.kill()
     assert not (killed / "manifest.json").exists()
-    # Ray's agents can outlive their driver by more than a minute.
-    _, left = psutil.wait_procs(family, timeout=10)
-    for process in left:
-        process.kill()
+    psutil.wait_procs(family, timeout=10)
 
     summary = json.loads(cli(*command, killed).stdout)
     assert 0 < summary["resumed_at"] < summary["updates"]

@@ -70,7 +70,7 @@ def test_a_resumed_run_equals_an_unbroken_one(toy, stored, brief, tmp_path, monk
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr("raywe.pipelines.network.show_report", interrupt)
         raywe.train_tagger(toy / "train.conllu", tmp_path, **job)
-    resumed = raywe.train_tagger(toy / "train.conllu", tmp_path, **job)
+    resumed = raywe.train_tagger(toy / "train.conllu", tmp_path, **job | {"checkpoint_minutes": 1})
     assert 0 < resumed.summary["resumed_at"] < resumed.summary["updates"]
     pairs = zip(resumed.network.parameters(), raywe.load(stored).network.parameters(), strict=True)
     assert all(torch.equal(*pair) for pair in pairs)
