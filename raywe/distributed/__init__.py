@@ -10,5 +10,6 @@ RAY_DEFAULTS = {
     "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.2",
     "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",
 }
-for _name, _value in RAY_DEFAULTS.items():
-    os.environ.setdefault(_name, _value)
+ADDED_VARIABLES = {name: value for name, value in RAY_DEFAULTS.items() if name not in os.environ}
+"""For a cluster's workers. Ray refuses a variable that the job's own runtime_env also sets."""
+os.environ.update(ADDED_VARIABLES)

@@ -17,6 +17,8 @@ from raywe.errors import RayweError
 
 log = logging.getLogger(__name__)
 
+STEPS = 10_000
+"""Ray counts resources in so many steps to the unit."""
 GROW_SECONDS = 1800
 """A cloud node may take minutes to boot, pull an image and install torch."""
 REFUSAL_SECONDS = 12
@@ -28,6 +30,14 @@ _refused: set[tuple[str, str]] = set()  # So that each stage of a job need not w
 def living_nodes() -> list[dict[str, float]]:
     """The resources of each node that is up."""
     return [node["Resources"] for node in ray.nodes() if node["Alive"]]
+
+
+def room_for(bundle: dict[str, float], nodes: list[dict[str, float]]) -> int:
+    """How many times `bundle` fits, each time within one of `nodes`."""
+    return sum(
+        min(round(STEPS * has.get(name, 0)) // round(STEPS * need) for name, need in bundle.items())
+        for has in nodes
+    )
 
 
 def grow_for(workers: int, device: str, threads: int | None) -> None:
@@ -51,14 +61,7 @@ def grow_for(workers: int, device: str, threads: int | None) -> None:
 
 def _obtain(bundle: dict[str, float], count: int) -> bool:
     """Whether the cluster has, or has grown to have, room for `count` times `bundle`."""
-
-    def has_room() -> bool:
-        fits = (
-            min(has.get(name, 0) // need for name, need in bundle.items()) for has in living_nodes()
-        )
-        return sum(fits) >= count
-
-    if has_room():
+    if room_for(bundle, living_nodes()) >= count:
         return True
     wanted = f"{count} x " + " and ".join(f"{need:g} {name}" for name, need in bundle.items())
     request = ray.get_runtime_context().get_job_id(), wanted
@@ -68,7 +71,7 @@ def _obtain(bundle: dict[str, float], count: int) -> bool:
     group = placement_group([bundle] * count)
     started = last_feasible = time.monotonic()
     try:
-        while not has_room():
+        while room_for(bundle, living_nodes()) < count:
             refused = _status().autoscaling_state.infeasible_gang_resource_requests
             if not any(gang.details.startswith(group.id.hex()) for gang in refused):
                 last_feasible = time.monotonic()

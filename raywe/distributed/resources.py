@@ -1,5 +1,6 @@
 """What to ask Ray for, so that a job neither waits for ever nor leaves a cluster idle."""
 
+import itertools
 import math
 import uuid
 from collections.abc import Sequence
@@ -8,7 +9,7 @@ from typing import NamedTuple
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from raywe.distributed.growth import grow_for, living_nodes
+from raywe.distributed.growth import STEPS, grow_for, living_nodes, room_for
 from raywe.distributed.runtime import is_private
 from raywe.errors import InputError
 from raywe.storage import files
@@ -31,23 +32,22 @@ def share_out(workers: int, device: str, threads: int | None = None) -> Share:
         raise InputError("device is cuda, but no node of this Ray has a GPU; use auto or cpu")
     if not nodes:
         raise InputError("no node of this Ray cluster has a CPU to run on")
-    resources: dict[str, float] = {}
+    cards: dict[str, float] = {}
     if device != "cpu" and with_gpus:
         nodes = with_gpus
-        resources["GPU"] = _fraction(sum(has["GPU"] for has in nodes), workers)
+        cards["GPU"] = _one_in(math.ceil(workers / sum(has["GPU"] for has in nodes)))
+    largest = int(max(has["CPU"] // (has["GPU"] if cards else 1) for has in nodes))
+    whole = range(min(largest, threads or largest), 0, -1)
+    sizes = itertools.chain(whole, map(_one_in, range(1, STEPS + 1)))
+    # Ray would wait for ever for cores and cards that exist, but on different nodes.
+    cores = next((n for n in sizes if room_for(cards | {"CPU": n}, nodes) >= workers), None)
+    if cores is None:
+        raise InputError(f"this Ray cluster has no room for {workers:,} workers")
+    return Share("cuda" if cards else "cpu", threads or math.ceil(cores), cards | {"CPU": cores})
 
-    def fit(cores: int) -> float:
-        return sum(has["CPU"] // cores for has in nodes)
 
-    largest = int(max(has["CPU"] // (has["GPU"] if resources else 1) for has in nodes))
-    sizes = range(min(largest, threads or largest), 0, -1)
-    cores = next((size for size in sizes if fit(size) >= workers), 1)
-    resources["CPU"] = cores * _fraction(max(1, fit(cores)), workers)
-    return Share("cuda" if "GPU" in resources else "cpu", threads or cores, resources)
-
-
-def _fraction(units: float, workers: int) -> float:
-    return math.floor(1e4 / math.ceil(workers / units)) / 1e4  # Ray counts in steps of 1e-4.
+def _one_in(parts: int) -> float:
+    return STEPS // parts / STEPS
 
 
 def require_shared(folder: str, inputs: Sequence[str] = ()) -> None:

@@ -13,11 +13,13 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
+import psutil
 import ray
 from ray._private import ray_constants, services
 from ray._raylet import AuthenticationTokenLoader
 
-from raywe.distributed import RAY_DEFAULTS
+from raywe.distributed import ADDED_VARIABLES
+from raywe.distributed.sweeper import swept_if_killed
 from raywe.errors import InputError
 from raywe.hardware import usable_cores
 
@@ -40,17 +42,26 @@ def ray_cluster(address: str | None = None) -> Iterator[None]:
     with ExitStack() as stack:
         if not verbose:
             stack.enter_context(_ray_silenced())
-        if address := address or os.environ.get("RAY_ADDRESS"):
-            stack.callback(ray.shutdown)
-            try:
-                _init(
-                    address=address, log_to_driver=verbose, runtime_env={"env_vars": RAY_DEFAULTS}
-                )
-            except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
-                raise InputError(f"cannot reach Ray at {address}: {error}") from None
-        else:
+        # For Ray, `local` means a new Ray on this machine. Ours is that, and private.
+        address = address or os.environ.get("RAY_ADDRESS") or "local"
+        if address == "local":
             stack.enter_context(_private_ray(verbose))
+        else:
+            stack.callback(ray.shutdown)
+            _connect(address, verbose)
         yield
+
+
+def _connect(address: str, verbose: bool) -> None:
+    if "://" in address:  # The Jobs API, or Ray Client, through which Ray Data does not work.
+        raise InputError(
+            f"{address}: raywe must run on a node of the cluster. Start it with `ray job submit`, "
+            "or give the head's HOST:6379; to run here, unset RAY_ADDRESS and --address"
+        )
+    try:
+        _init(address=address, log_to_driver=verbose, runtime_env={"env_vars": ADDED_VARIABLES})
+    except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
+        raise InputError(f"cannot reach Ray at {address}: {error}") from None
 
 
 def is_private() -> bool:
@@ -108,11 +119,18 @@ def _private_ray(verbose: bool) -> Iterator[None]:
             log_to_driver=verbose,
             _temp_dir=folder,
         )
+        stack.enter_context(swept_if_killed(folder, _raylet_children()))
         _private = True
         try:
             yield
         finally:
             _private = False
+
+
+def _raylet_children() -> list[int]:
+    node = ray._private.worker.global_worker.node
+    (raylet,) = node.all_processes[ray_constants.PROCESS_TYPE_RAYLET]
+    return [child.pid for child in psutil.Process(raylet.process.pid).children()]
 
 
 def _init(**options: Any) -> None:
