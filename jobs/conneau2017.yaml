@@ -1,5 +1,8 @@
 # The recipe of Conneau et al. 2017, "Word Translation Without Parallel Data". It is meant for a
 # GPU: one trial takes hours on a CPU.
+# Data: fastText's Wikipedia vectors, wiki.en.vec and wiki.fr.vec. To score the result, give MUSE's
+# en-fr.5000-6500.txt as test_dictionary.
+# It has been run only for a few steps, and never on those vectors.
 #
 #   raywe run jobs/conneau2017.yaml --set source=wiki.en.vec --set target=wiki.fr.vec
 kind: align

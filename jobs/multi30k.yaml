@@ -1,4 +1,6 @@
 # English to German on Multi30k, for one GPU. On a CPU, the defaults do better in a given time.
+# Data: the raw files of task 1 in github.com/multi30k/dataset.
+# It has been run on one H100: docs/gpu.md has the figures.
 kind: seq2seq
 source: data/multi30k/train.en.gz
 target: data/multi30k/train.de.gz

@@ -1,5 +1,7 @@
 # Sutskever, Vinyals and Le (2014), with their sizes and schedule: 384 million weights.
-# They trained on 12 million pairs of WMT'14. For their ensemble, run this with five seeds.
+# For their ensemble, run this with five seeds.
+# Data: WMT'14 English to French, as two line-aligned files. They used a selection of 12M pairs.
+# It has never been run on that data: only shrunk, on a toy task, and for speed on made-up text.
 kind: seq2seq
 source: data/wmt14/train.en
 target: data/wmt14/train.fr
