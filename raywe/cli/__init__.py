@@ -70,7 +70,12 @@ def main() -> None:
 def _collect_garbage_less() -> None:
     """Imports make objects that last. Searching them for cycles took a quarter of a short run."""
     gc.set_threshold(10_000, 20, 20)
-    atexit.register(gc.freeze)
+    atexit.register(_skip_last_collection)
+
+
+def _skip_last_collection() -> None:
+    if "triton" not in sys.modules:  # Its bindings would report each object that is left.
+        gc.freeze()
 
 
 def _fail(message: str, status: int) -> None:

@@ -59,7 +59,7 @@ def job_command(
 
         parameters = [_argument(name, fields[name]) for name in arguments] + [
             _flag(name, field)
-            for name, field in (fields | _SHARED_FLAGS).items()
+            for name, field in (_own_first(job_class) | _SHARED_FLAGS).items()
             if name not in arguments and not _is_section(field)
         ]
         command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
@@ -68,6 +68,14 @@ def job_command(
         return command
 
     return decorate
+
+
+def _own_first(job_class: type[Job]) -> dict[str, FieldInfo]:
+    """A job's inputs and output, then the settings that it inherits: the order for --help."""
+    fields = job_class.model_fields
+    return {
+        name: fields[name] for name in inspect.get_annotations(job_class) if name in fields
+    } | fields
 
 
 def _read_config(path: str | None) -> dict[str, Any]:
