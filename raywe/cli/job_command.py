@@ -72,10 +72,9 @@ def job_command(
 
 def _own_first(job_class: type[Job]) -> dict[str, FieldInfo]:
     """A job's inputs and output, then the settings that it inherits: the order for --help."""
-    fields = job_class.model_fields
-    return {
-        name: fields[name] for name in inspect.get_annotations(job_class) if name in fields
-    } | fields
+    own = inspect.get_annotations(job_class)
+    fields = job_class.model_fields.items()
+    return dict(sorted(fields, key=lambda item: (not item[1].is_required(), item[0] not in own)))
 
 
 def _read_config(path: str | None) -> dict[str, Any]:
