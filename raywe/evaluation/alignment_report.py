@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from raywe.alignment.alignment import Alignment
-from raywe.evaluation.plots import principal_plane
+from raywe.evaluation.plots import join_pairs, principal_plane
 from raywe.vectors.neighbours import unit
 from raywe.vectors.vectors import Vectors
 
@@ -146,7 +146,7 @@ def _spaces(alignment: Alignment, source: Vectors, target: Vectors) -> str:
             np.pad(side - side.mean(0), ((0, 0), (0, width - side.shape[1]))) for side in sides
         ]
         points = principal_plane(np.vstack(padded))[0].reshape(2, len(rows), 2)
-        axes.plot(*points.transpose(2, 0, 1), color="0.88", linewidth=0.5, zorder=0)
+        join_pairs(axes, points, "0.88", 0.5)
         axes.scatter(*points[0].T, s=8, color=_BLUE, label=alignment.source_lang)
         axes.scatter(*points[1].T, s=8, color=_ORANGE, marker="^", label=alignment.target_lang)
         for pair in range(0, len(rows), -(-len(rows) // LABELLED_WORDS)):

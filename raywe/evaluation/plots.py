@@ -7,6 +7,8 @@ from typing import Any, BinaryIO, NamedTuple
 
 import matplotlib
 import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from threadpoolctl import threadpool_limits
 
@@ -37,6 +39,12 @@ def principal_plane(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return points, np.pad(spread[:2] ** 2, (0, missing)) / ((spread**2).sum() or 1)
 
 
+def join_pairs(axes: Axes, points: np.ndarray, colour: str, width: float) -> None:
+    """Draw a line behind each pair of `points`, which is (2, pairs, 2)."""
+    lines = LineCollection(list(points.swapaxes(0, 1)), colors=colour, linewidths=width, zorder=0)
+    axes.add_collection(lines)
+
+
 def draw_words(file: BinaryIO, image_format: str, groups: Sequence[Group]) -> None:
     """Draw one group, or two whose words are joined in pairs."""
     points, shares = principal_plane(np.concatenate([group.matrix for group in groups]))
@@ -44,7 +52,7 @@ def draw_words(file: BinaryIO, image_format: str, groups: Sequence[Group]) -> No
     figure = Figure(figsize=(11, 8), layout="constrained")
     axes = figure.subplots()
     if len(parts) == 2:
-        axes.plot(*np.stack(parts).transpose(2, 0, 1), color="0.8", linewidth=0.7, zorder=0)
+        join_pairs(axes, np.stack(parts), "0.8", 0.7)
     for group, part, (colour, marker, rise) in zip(groups, parts, _STYLES, strict=False):
         axes.scatter(part[:, 0], part[:, 1], s=14, color=colour, marker=marker, label=group.name)
         for word, point in zip(group.words, part, strict=True):

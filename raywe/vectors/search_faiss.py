@@ -1,5 +1,6 @@
 """Exact search through faiss, on a GPU if its build has that."""
 
+import threading
 from functools import cache
 from importlib.util import find_spec
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 
 MAX_GPU_K = 2048
+_ONE_AT_A_TIME = threading.Lock()  # Two threads must not use faiss's GPU resources at once.
 
 
 @cache
@@ -30,7 +32,8 @@ def search(
     keys = np.column_stack([keys, -penalty])
     metric = faiss.METRIC_INNER_PRODUCT
     if device == "cuda":
-        return faiss.knn_gpu(_gpu_resources(), queries, keys, k, metric=metric)
+        with _ONE_AT_A_TIME:
+            return faiss.knn_gpu(_gpu_resources(), queries, keys, k, metric=metric)
     return faiss.knn(queries, keys, k, metric=metric)
 
 
