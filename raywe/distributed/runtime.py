@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
-import psutil
 import ray
 from ray._private import ray_constants, services
 from ray._raylet import AuthenticationTokenLoader
@@ -119,7 +118,7 @@ def _private_ray(verbose: bool) -> Iterator[None]:
             log_to_driver=verbose,
             _temp_dir=folder,
         )
-        stack.enter_context(swept_if_killed(folder, _raylet_children()))
+        stack.enter_context(swept_if_killed(folder, _raylet_pid()))
         _private = True
         try:
             yield
@@ -127,10 +126,10 @@ def _private_ray(verbose: bool) -> Iterator[None]:
             _private = False
 
 
-def _raylet_children() -> list[int]:
+def _raylet_pid() -> int:
     node = ray._private.worker.global_worker.node
     (raylet,) = node.all_processes[ray_constants.PROCESS_TYPE_RAYLET]
-    return [child.pid for child in psutil.Process(raylet.process.pid).children()]
+    return raylet.process.pid
 
 
 def _init(**options: Any) -> None:

@@ -45,10 +45,10 @@ class _Planner(tune.search.Searcher):
 
     def __init__(self, search: Search) -> None:
         super().__init__()
-        self.search = search
+        self.search, self.has_gap = search, False
 
     def suggest(self, trial_id: str) -> dict[str, Any] | str:
-        plan = self.search.next_plan()
+        plan = None if self.has_gap else self.search.next_plan()
         return {"plan": plan} if plan else self.FINISHED
 
     def on_trial_complete(
@@ -56,6 +56,8 @@ class _Planner(tune.search.Searcher):
     ) -> None:
         if result and not error:
             self.search.record(result["outcomes"])
+        else:  # Its retries are used up. Trials are judged in order, so no later one could count.
+            self.has_gap = True
 
     def get_state(self) -> dict[str, Any]:
         return {}

@@ -17,6 +17,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import raywe
+from raywe.alignment import search
+from raywe.alignment.trial import Plan
 from raywe.config.align import AlignJob
 from raywe.pipelines.align import _languages, run_align
 from raywe.text.dictionary import read_dictionary
@@ -173,6 +175,17 @@ def test_tune_finishes_on_any_number_of_cpus(planted, tmp_path, monkeypatch, cpu
     monkeypatch.setattr(runtime, "usable_cores", lambda: cpus)
     alignment = raywe.align(*planted.save(tmp_path), trials=3)
     assert planted.precision(alignment) > 0.95
+
+
+@pytest.mark.ray
+@pytest.mark.slow
+def test_a_trial_that_keeps_failing_ends_the_search(planted, tmp_path, monkeypatch):
+    from raywe.distributed import tune
+
+    monkeypatch.setattr(tune, "RETRIES", 0)
+    monkeypatch.setattr(search, "plan_trial", lambda _, number: Plan(number, "seeded", 0))
+    with pytest.raises(raywe.RayweError, match="a trial failed"):  # It has no seeds.
+        raywe.align(*planted.save(tmp_path), trials=5000)
 
 
 @pytest.mark.ray

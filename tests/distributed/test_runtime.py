@@ -79,9 +79,11 @@ def test_a_killed_driver_leaves_neither_processes_nor_files():
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
 
     script = (
-        "import ray\n"
+        "import ray, subprocess, time\n"
         "from raywe.distributed.runtime import ray_cluster\n"
         "with ray_cluster():\n"
+        "    ray.get(ray.remote(lambda: subprocess.Popen(['sleep', '99']).pid).remote())\n"
+        "    time.sleep(5)\n"
         "    print(ray._private.worker.global_worker.node.get_temp_dir_path(), flush=True)\n"
         "    input()"
     )
