@@ -66,6 +66,7 @@ class _Search:
         self._sights = stacked(self._sights, sights, PLACES + longest)
 
     def logits(self, tokens: np.ndarray) -> np.ndarray:
+        assert len(tokens) == len(self._sights)  # The kernel checks no bounds.
         start, decoder = self._reserve(len(tokens)), self._decoder
         out = aligned((1, len(tokens), PANEL * decoder.outputs.shape[1]))
         transform(decoder, tokens, self._codes, self._sights, self._entries, start, out, 0)

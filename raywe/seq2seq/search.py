@@ -38,7 +38,7 @@ class Search(Protocol):
         """From each row's last token. Columns past the vocabulary's end mean nothing."""
 
     def reorder(self, parents: np.ndarray) -> None:
-        """Go on with these rows, of which a sentence's are together."""
+        """Go on with these rows, if any. Those of a sentence are together."""
 
 
 class _TorchSearch:
@@ -46,9 +46,11 @@ class _TorchSearch:
 
     def __init__(self, network: Network) -> None:
         self._network, self._device = network, network.source_embedding.weight.device
+        self._cells = np.empty(0, np.int64)  # Where each row is in (sentences, beam).
 
     @torch.inference_mode()
     def add(self, source: np.ndarray, limits: np.ndarray) -> None:
+        assert not len(self._cells), "sentences cannot join this network's search"
         self._decoding = self._network.start(torch.from_numpy(source).to(self._device))
         self._shape, self._cells = (len(source), 1), np.arange(len(source))
 
@@ -61,6 +63,9 @@ class _TorchSearch:
 
     @torch.inference_mode()
     def reorder(self, parents: np.ndarray) -> None:
+        if not len(parents):
+            self._cells = parents
+            return
         before, beam = self._shape
         sentences, columns = np.divmod(self._cells[parents], beam)
         kept, firsts, rows = np.unique(sentences, return_index=True, return_inverse=True)
@@ -80,8 +85,8 @@ class BeamSearch:
     """Sentences are numbered as they are added, and each leaves at the step that finishes it.
 
     As in Sutskever et al. 2014, a hypothesis that ends takes its place in the beam with it. Every
-    rule looks at one sentence only, so the others have no say in its result. Once it has begun,
-    only a search by packed networks takes more sentences.
+    rule looks at one sentence only, so the others have no say in its result. While some are under
+    way, only a search by packed networks takes more.
     """
 
     def __init__(
@@ -126,9 +131,8 @@ class BeamSearch:
         choices = _likeliest(logits, self._size, self._banned, self._beam + 1)
         table, scores, parents, last, going = extend(self._table, self._scores, *choices, END)
         self._table, self._scores, self._last = table[:going], scores[:going], last[:going]
-        if going:
-            for search in self._searches:
-                search.reorder(parents[:going])
+        for search in self._searches:
+            search.reorder(parents[:going])
         for row, score in zip(table[going:].tolist(), scores[going:].tolist(), strict=True):
             tokens = row[PATH : PATH + row[LENGTH] - 1]
             score /= row[LENGTH] ** self._length_penalty

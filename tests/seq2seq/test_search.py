@@ -101,6 +101,17 @@ def test_joining_a_running_search_changes_no_bit(random_network, monkeypatch, se
     assert found == {n: beam_search(packed, [s], [most], 4)[0] for n, (s, most) in given.items()}
 
 
+def test_a_search_that_has_run_empty_can_start_again(random_network):
+    network = random_network(Architecture(dim=8), 12)
+    for searched in (network, PackedTransformer(network)):
+        beams = search.BeamSearch([searched], 3)
+        for number, source in enumerate(([4, 5, 6], [7], [8, 9])):
+            beams.add(matrix([source]).numpy(), np.array([5]))
+            while not (found := beams.step()):
+                pass
+            assert found == {number: beam_search([searched], [source], [5], 3)[0]}
+
+
 def test_a_search_that_never_ends_stays_small(random_network):
     beams = search.BeamSearch([PackedTransformer(random_network(Architecture(dim=8), 12))], 3)
     for _ in range(500):

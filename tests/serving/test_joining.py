@@ -78,8 +78,9 @@ def test_a_failure_reaches_only_its_own_search():
         assert isinstance(failed, ValueError) and done == ["a22"]
 
 
-def test_sentences_that_come_at_any_time_match_offline_decoding(translator):
-    decoder = Decoder(ServeJob(models=[translator], device="cpu", batch_size=3), threads=2)
+@pytest.mark.parametrize("size", [1, 3])
+def test_sentences_that_come_at_any_time_match_offline_decoding(translator, size):
+    decoder = Decoder(ServeJob(models=[translator], device="cpu", batch_size=size), threads=2)
     words = ["der", "hund", "sieht", "katze", "ein", "haus.", "Wasser", "12"]
     texts = [" ".join(words[start:stop]) for start, stop in itertools.combinations(range(9), 2)]
 
