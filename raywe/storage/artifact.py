@@ -11,7 +11,7 @@ import posixpath
 import re
 import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -171,7 +171,10 @@ def write_artifact(
         with files.replace_file(f"{location}/{MANIFEST}") as file:
             file.write(manifest.model_dump_json(indent=1).encode())
         for folder in outdated - {data}:
-            fs.rm(f"{root}/{folder}", recursive=True)
+            with suppress(
+                OSError
+            ):  # NFS keeps files that are still mapped. A later save tries too.
+                fs.rm(f"{root}/{folder}", recursive=True)
 
 
 def check_writable(location: str, kind: str) -> None:
@@ -238,6 +241,8 @@ def _fingerprint(location: str) -> str:
     fs, path = files.locate(location)
     if not fs.isfile(path):
         raise InputError(f"{location}: no such file or artifact")
+    if location.startswith(("http://", "https://")):  # There, fsspec's key is of the URL alone.
+        return fs.info(path).get("ETag") or files.content_hash(location)
     # A store's own checksum spares a download.
     return files.content_hash(location) if files.is_local(location) else str(fs.ukey(path))
 

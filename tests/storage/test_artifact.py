@@ -1,7 +1,10 @@
 import errno
 import json
 import shutil
+import threading
 import uuid
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import numpy as np
@@ -134,6 +137,18 @@ def test_a_result_is_current_only_for_the_same_settings_and_content(tmp_path):
     assert not is_current(out, recipe_of(job.replace(limit=5), [job.model]))
     source.write_text("a 2")
     assert not is_current(out, recipe_of(job, [job.model]))
+
+
+def test_a_changed_file_behind_a_url_outdates_a_result(tmp_path):
+    handler = partial(SimpleHTTPRequestHandler, directory=tmp_path)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        url, recipes = f"http://127.0.0.1:{server.server_port}/a.vec", []
+        for content in ("a 1", "a 1", "a 2"):
+            (tmp_path / "a.vec").write_text(content)
+            recipes.append(recipe_of(ConvertJob(model=url, out="a"), [url]))
+        server.shutdown()
+    assert recipes[0] == recipes[1] != recipes[2]
 
 
 def test_vectors_of_format_1_still_load(tmp_path):
