@@ -14,11 +14,9 @@ from raywe.config.lm import Rule
 from raywe.storage.artifact import Artifact, ArtifactWriter
 from raywe.text.batching import Sequences
 from raywe.text.draft import Draft
-from raywe.text.sentence_codes import END, UNKNOWN
+from raywe.text.sentence_codes import END, RESERVED, UNKNOWN
 from raywe.text.tokenize import PHRASE_JOINER, Tokenizer
 
-RESERVED = ["<pad>", "<unk>", "<s>", "</s>"]
-"""Only two occur: <unk>, and </s>, which closes a line and also stands before its first token."""
 GLUE = "￭"
 """On a token's side, where no space parts it from its neighbour."""
 

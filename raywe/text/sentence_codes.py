@@ -14,7 +14,8 @@ import sentencepiece
 from raywe.errors import InputError
 
 PAD, UNKNOWN, START, END = range(4)
-_RESERVED = ["<pad>", "<unk>", "<s>", "</s>"]
+RESERVED = ["<pad>", "<unk>", "<s>", "</s>"]
+"""A language model has only <unk>, and </s>, which closes a line and also stands before it."""
 
 _WORD_OR_MARK = regex.compile(r"(?P<word>\w+)|\S")
 _GLUE = "\x1f"
@@ -74,7 +75,7 @@ class PieceCode:
                 minloglevel=2,
             )
         except RuntimeError as error:
-            needed = len(_RESERVED) + 256 + len(alphabet) + 1
+            needed = len(RESERVED) + 256 + len(alphabet) + 1
             if size >= needed:
                 raise InputError(f"SentencePiece cannot learn from this text: {error}") from None
             raise InputError(
@@ -109,7 +110,7 @@ class WordCode:
     def learn(cls, counts: Counter[str], size: int) -> "WordCode":
         """The most frequent of the tokens that `split` gave."""
         ranked = sorted(counts, key=lambda token: (-counts[token], token))
-        return cls((_RESERVED + ranked)[:size])
+        return cls((RESERVED + ranked)[:size])
 
     @staticmethod
     def split(sentence: str) -> list[str]:
