@@ -10,26 +10,27 @@ import argparse
 import http.client
 import json
 import shutil
-import statistics
 import subprocess
 import sys
 import time
 from contextlib import closing, contextmanager
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import psutil
 from measure import PeakMemory, flags, measure
-from timings_calls import SHORT
+from timings_calls import CALL_SECONDS, repeated
 from timings_inputs import Inputs
 from timings_rows import OUT, ROWS
 
+import raywe
 from raywe.pipelines.run import KINDS
 from raywe.serving.ports import free_port
 from raywe.storage.files import content_hash
 
 CALLS = Path(__file__).with_name("timings_calls.py")
 RAYWE = [sys.executable, "-m", "raywe"]
+PROCESS_SECONDS = 1.2
 HEADS = (
     *("Work", "Input", "Command", "Job file", "Python", "HTTP", "MB"),
     *("Peer", "Process", "Call", "MB", "Ratio, process", "Ratio, call"),
@@ -52,13 +53,17 @@ class Timer:
     def _run(self, command, stdin=None, **variables):
         shutil.rmtree(self.out, ignore_errors=True)
         self.out.mkdir(parents=True)
-        return measure(json.loads(self._as_json(command)), stdin, **variables)
+        compiled = _last_compiled()
+        figures = measure(json.loads(self._as_json(command)), stdin, **variables)
+        if _last_compiled() != compiled:  # First runs have rows of their own.
+            return self._run(command, stdin, **variables)
+        log = f"{figures['seconds']:6.2f} s  {' '.join(map(str, command[1:]))}"
+        with (self.options.work / "commands.log").open("a") as file:
+            print(log, file=file)
+        return figures
 
     def _process(self, command, stdin=None, **variables):
-        runs = [self._run(command, stdin, **variables)]
-        if runs[0]["seconds"] < SHORT:
-            runs += [self._run(command, stdin, **variables) for _ in range(2)]
-        return sorted(runs, key=lambda run: run["seconds"])[len(runs) // 2]
+        return repeated(partial(self._run, command, stdin, **variables), PROCESS_SECONDS)
 
     def _call(self, python, function, arguments):
         return [python, CALLS, function, self._as_json(arguments)]
@@ -94,7 +99,7 @@ class Timer:
             arguments = [[self._job_file(row)], {}]
         verb = row.verb.replace(" ", "_")
         call = self._call(sys.executable, "raywe_verb", [verb, *arguments, row.stdin])
-        figures = self._run([*call, "--repeat", self.out])
+        figures = self._run([*call, self.out])
         return figures | {"seconds": figures["call_seconds"]}
 
     def is_missing(self, peer):
@@ -111,8 +116,8 @@ class Timer:
         command = tuple(self._call(place, call.function, arguments))
         if command not in self._peer_times:
             figures = self._process(command)
-            if figures["call_seconds"] < SHORT:
-                figures["call_seconds"] = self._run([*command, "--repeat"])["call_seconds"]
+            if figures["call_seconds"] < CALL_SECONDS / 2:
+                figures["call_seconds"] = self._run([*command, self.out])["call_seconds"]
             self._peer_times[command] = figures
         return self._peer_times[command]
 
@@ -120,13 +125,19 @@ class Timer:
         """The figures of each interface that the row's verb has, and of its peer."""
         _read_into_cache([*row.arguments.values(), row.stdin, row.peer])
         figures = {name: getattr(self, name)(row) for name in row.interfaces}
-        if row.peer and not any(self.is_missing(call.peer) for call in row.peer):
+        row.missing = [call.peer for call in row.peer if self.is_missing(call.peer)]
+        if row.peer and not row.missing:
             parts = [self.peer(call) for call in row.peer]
             figures["peer"] = {
                 key: combine(part[key] for part in parts)
                 for key, combine in {"seconds": sum, "call_seconds": sum, "peak_gb": max}.items()
             }
         return {name: values for name, values in figures.items() if values}
+
+
+def _last_compiled():
+    caches = Path(raywe.__file__).parent.glob("*/__pycache__/*.nbi")
+    return max((path.stat().st_mtime for path in caches), default=0)
 
 
 def _read_into_cache(inputs):
@@ -172,22 +183,21 @@ def _post_all(port, requests):
             reply = connection.getresponse()
             if (text := reply.read()) and reply.status != 200:
                 sys.exit(f"{requests.route}: {text.decode()}")
-        return time.perf_counter() - start
+        return {"seconds": time.perf_counter() - start}
 
 
-def add_http(results):
-    """One server answers for all rows, after their other interfaces have had the cores."""
-    asked = [(row.http, figures) for row, figures in results if row.http]
-    if not asked:
-        return
-    models = dict.fromkeys(requests.model for requests, _ in asked)
-    with _served([*RAYWE, "serve", *models, "--max-chars=200000"]) as (port, stop_watching):
-        stop_watching()
-        for requests, figures in asked:
-            _post_all(port, requests._replace(bodies=requests.bodies[:1]))
-            times = [_post_all(port, requests)]
-            times += [_post_all(port, requests) for _ in range(2 * (times[0] < SHORT))]
-            figures["http"] = {"seconds": statistics.median(times)}
+def time_http(rows):
+    """Each row's figures over HTTP. One server answers for all, and then leaves the cores."""
+    figures = [{} for _ in rows]
+    if models := dict.fromkeys(row.http.model for row in rows if row.http):
+        _read_into_cache(list(models))
+        with _served([*RAYWE, "serve", *models, "--max-chars=200000"]) as (port, stop_watching):
+            stop_watching()
+            for row, own in zip(rows, figures, strict=True):
+                if row.http:
+                    _post_all(port, row.http._replace(bodies=row.http.bodies[:1]))
+                    own["http"] = repeated(partial(_post_all, port, row.http), PROCESS_SECONDS)
+    return figures
 
 
 def line(row, figures):
@@ -213,7 +223,7 @@ def line(row, figures):
     cells = [
         *(row.work, row.input, *map(seconds, ("command", "job", "python", "http"))),
         megabytes("command", "job"),
-        peer + " is missing" * bool(peer and "peer" not in figures),
+        f"{row.missing[0]} is missing" if row.missing else peer,
         *(seconds("peer"), seconds("peer", "call_seconds"), megabytes("peer")),
         *(ratio("seconds", "command", "job"), ratio("call_seconds", "python")),
     ]
@@ -245,19 +255,19 @@ def main():
     inputs, rows = Inputs(options.data, options.work / "inputs", options.translator), []
     for name in options.rows or ROWS:
         sizes = [options.size] if options.size else ["small", "large"]
-        both = zip(
-            *(found for size in sizes if (found := list(ROWS[name](inputs, size)))), strict=True
-        )
-        rows += [row for pair in both for row in pair]
+        by_size = filter(None, (list(ROWS[name](inputs, size)) for size in sizes))
+        rows += [row for pair in zip(*by_size, strict=True) for row in pair]
     if options.inputs_only:
         return
-    timer, results = Timer(options), []
-    for row in rows:
-        results.append((row, timer.row(row)))
-        print(line(*results[-1]), file=sys.stderr, flush=True)
-    add_http(results)
     print(f"| {' | '.join(HEADS)} |\n{'|---' * len(HEADS)}|")
-    print("\n".join(line(row, figures) for row, figures in results))
+    timer, failures = Timer(options), []
+    for row, figures in zip(rows, time_http(rows), strict=True):
+        try:
+            print(line(row, figures | timer.row(row)), flush=True)
+        except SystemExit as failure:
+            print(f"| {row.work} | {row.input} | failed |", flush=True)
+            failures.append(f"{row.work}, {row.input}: {failure}")
+    sys.exit("\n".join(failures) or None)
 
 
 if __name__ == "__main__":

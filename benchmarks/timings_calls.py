@@ -1,7 +1,8 @@
 """One call of raywe or of a peer, timed inside its process, for timings.py.
 
-    python timings_calls.py NAME ARGUMENTS_AS_JSON [--repeat FOLDER_TO_EMPTY]
+    python timings_calls.py NAME ARGUMENTS_AS_JSON [OUT]
 
+With OUT, a short call is repeated, and that folder is emptied each time.
 This runs in the peer's own environment. Each function imports, and returns the call to time.
 """
 
@@ -9,13 +10,19 @@ import importlib
 import json
 import runpy
 import shutil
-import statistics
 import sys
 import time
 from pathlib import Path
 
-SHORT = 1.0
-"""Seconds. What takes less is run three times, and the median counts."""
+CALL_SECONDS = 2
+
+
+def repeated(run, budget):
+    """The lower median of up to three runs. Another starts only within `budget` seconds."""
+    runs = [run()]
+    while len(runs) < 3 and sum(one["seconds"] for one in runs) < budget:
+        runs.append(run())
+    return sorted(runs, key=lambda one: one["seconds"])[(len(runs) - 1) // 2]
 
 
 def raywe_verb(verb, arguments, settings, stdin):
@@ -111,16 +118,19 @@ def ctranslate2_export(folder):
 
 
 def main():
-    name, arguments, *repeat = sys.argv[1:]
-    call, times = globals()[name](*json.loads(arguments)), []
-    while not times or (repeat and times[0] < SHORT and len(times) < 3):
-        for out in repeat[1:]:
-            shutil.rmtree(out)
-            Path(out).mkdir()
+    name, arguments, *out = sys.argv[1:]
+    call = globals()[name](*json.loads(arguments))
+
+    def run():
+        for folder in out:
+            shutil.rmtree(folder)
+            Path(folder).mkdir()
         start = time.perf_counter()
         call()
-        times.append(time.perf_counter() - start)
-    print("\n" + json.dumps({"call_seconds": statistics.median(times)}))
+        return {"seconds": time.perf_counter() - start}
+
+    seconds = repeated(run, CALL_SECONDS if out else 0)["seconds"]
+    print("\n" + json.dumps({"call_seconds": seconds}))
 
 
 if __name__ == "__main__":

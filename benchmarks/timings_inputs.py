@@ -124,14 +124,20 @@ class Inputs:
 
     @kept()
     def model(self, path, lang, size):
-        """An artifact, and the same vectors as .vec and .bin."""
         if size == "small":
             vectors = raywe.load(self.vectors(lang, "large")).head(10_000)
+        elif size == "medium":
+            vectors = raywe.load(self.model(lang, "large")).head(40_000)
         else:
             settings = EMBEDDING | {"dim": BIG_DIM, "epochs": 1}
             vectors = grow(raywe.embed(self.corpus(lang, size), **settings), BIG_WORDS)
-        for ending in ("", ".vec", ".bin") if lang == "de" else ("",):
-            vectors.save(path.with_suffix(ending))
+        vectors.save(path)
+
+    def vector_file(self, size, ending):
+        model = self.model("de", size)
+        if not (path := model.with_suffix(ending)).exists():
+            raywe.convert(model, path)
+        return path
 
     @kept(".kv")
     def gensim_model(self, path, lang, size):

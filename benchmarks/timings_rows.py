@@ -12,7 +12,7 @@ from raywe.hardware import usable_cores
 OUT = "OUT"
 """Stands for an empty folder, at the start of a path."""
 BIG = f"{BIG_WORDS:,} x {BIG_DIM}"
-MODELS = {"small": "10,000 x 100", "large": BIG}
+MODELS = {"small": "10,000 x 100", "medium": f"40,000 x {BIG_DIM}", "large": BIG}
 CORPORA = {"small": "captions", "large": f"{CORPUS_MB} MB a side"}
 
 
@@ -47,6 +47,8 @@ class Row:
     interfaces: tuple[str, ...] = ("command", "job", "python")
     """Of these, a verb gets those that it has."""
     is_first_run: bool = False
+    missing: list[str] = field(default_factory=list)
+    """The peers that were not found."""
 
 
 def pick(size, small, large):
@@ -78,7 +80,9 @@ def _test_words(inputs):
 
 
 def _unsupervised(inputs, size):
-    return _map(inputs, size, "--unsupervised", "--vocabulary_cutoff", "4000")
+    """With a tenth of VecMap's default vocabulary, so that the table stays short."""
+    fewer = "--vocabulary_cutoff=2000", "--unsupervised_vocab=2000"
+    return _map(inputs, size, "--unsupervised", *fewer)
 
 
 def _ctranslate2(inputs, *files):
@@ -205,19 +209,20 @@ def evaluate(inputs, size):
     for task, count in ("retrieval", pick(size, 100, 29_000)), ("bleu", pick(size, 100, 5000)):
         pairs = [inputs.captions(lang, count) for lang in ("de", "en")]
         yield _evaluate(task, f"{count:,} pairs", inputs.alignment("large"), pairs)
-    megabytes, count = pick(size, (0.01, 100), (1, 5000))
+    megabytes, count = pick(size, (0.01, 100), (1, 4000))
     yield _evaluate("perplexity", f"{megabytes} MB", inputs.lm(), inputs.text("de", megabytes))
     yield _evaluate("tagging", f"{count:,} sentences", inputs.tagger(), inputs.tagged(count))
 
 
 def convert(inputs, size):
-    model, theirs = inputs.model("de", size), inputs.gensim_model("de", size)
-    for ending in (".vec", ".bin"):
-        file, out = model.with_suffix(ending), f"{OUT}/de{ending}"
-        yield Row(f"Load {ending}", MODELS[size], "info", {"": file}, peer=_keyed_vectors(file))
+    # gensim would take over a minute for the large model as text.
+    for ending, which in (".vec", pick(size, size, "medium")), (".bin", size):
+        model, theirs = inputs.model("de", which), inputs.gensim_model("de", which)
+        file, out = inputs.vector_file(which, ending), f"{OUT}/de{ending}"
+        yield Row(f"Load {ending}", MODELS[which], "info", {"": file}, peer=_keyed_vectors(file))
         peer = _keyed_vectors(theirs, "save_word2vec_format", [out], {"binary": ending == ".bin"})
         arguments = {"model": model, "out": out}
-        yield Row(f"Export {ending}", MODELS[size], "convert", arguments, peer=peer)
+        yield Row(f"Export {ending}", MODELS[which], "convert", arguments, peer=peer)
 
 
 def plot(inputs, size):
@@ -227,7 +232,7 @@ def plot(inputs, size):
 
 
 def seq2seq(inputs, size):
-    count = pick(size, 500, 5000)
+    count = pick(size, 500, 3000)
     settings = {"source": inputs.captions("de", count), "target": inputs.captions("fr", count)}
     settings |= {"epochs": 1, "batch_tokens": 1024, "validations": 1, "out": f"{OUT}/de-fr"}
     settings |= {"dropout": 0.1, "dropout_epochs": 0, "label_smoothing": 0}
@@ -236,29 +241,35 @@ def seq2seq(inputs, size):
 
 
 def sentences(inputs, size):
-    count, model = pick(size, 10, 3000), inputs.translator()
+    count, model = pick(size, 10, 2000), inputs.translator()
     text, peer = inputs.captions("en", count), _ctranslate2(inputs, inputs.pieces("en", count))
-    row = Row("Translate sentences", f"{count:,}", "translate", {"": model}, {}, peer, text)
+    row = Row("Translate", f"{count:,} sentences", "translate", {"": model}, {}, peer, text)
     row.http = _posts(model, "/translate", "q", read_lines(text), 128, ("en", "de"))
     yield row
 
 
 def rescore(inputs, size):
-    count = pick(size, 10, 5000)
+    count = pick(size, 10, 2000)
     settings = {"source": inputs.captions("en", count), "nbest": inputs.nbest(count)}
     peer = _ctranslate2(inputs, inputs.pieces("en", count), inputs.pieces("de", count))
     yield Row("Rescore", f"{count:,} pairs", "rescore", {"": inputs.translator()}, settings, peer)
 
 
 def lm(inputs, size):
-    megabytes, lines = pick(size, (0.1, 1), (2, 200))
+    megabytes, lines = pick(size, (0.1, 1), (1, 100))
     text, settings = inputs.text("de", megabytes), {"epochs": 1, "out": f"{OUT}/lm"}
     yield Row("Train a language model", f"{megabytes} MB", "train lm", {"text": text}, settings)
-    yield Row("Generate", f"{lines} x 1 line", "generate", {"": inputs.lm()}, {"lines": lines})
+    yield Row(
+        "Generate",
+        f"{lines} line" + "s" * (lines > 1),
+        "generate",
+        {"": inputs.lm()},
+        {"lines": lines},
+    )
 
 
 def tagger(inputs, size):
-    count, tagged = pick(size, (200, 10), (5000, 29_000))
+    count, tagged = pick(size, (200, 10), (4000, 10_000))
     data, settings = {"data": inputs.tagged(count)}, {"epochs": 2, "out": f"{OUT}/tagger"}
     yield Row("Train a tagger", f"{count:,} sentences", "train tagger", data, settings)
     text = inputs.captions("en", tagged)
