@@ -16,6 +16,7 @@ from raywe.storage import files
 from raywe.storage.artifact import Artifact, ArtifactWriter, is_current, recipe_of, write_artifact
 from raywe.training.checkpoint import Checkpoints
 from raywe.training.curves import show_report
+from raywe.training.weights import count_weights
 from raywe.training.worker import Trained, Worker
 
 log = logging.getLogger(__name__)
@@ -76,8 +77,7 @@ def train_network(
 
 def require_room(job: LoopSettings, build: Callable[[], nn.Module]) -> None:
     """Refuse at once a network whose training would need more memory than this machine has."""
-    with torch.device("meta"):
-        count = sum(parameter.numel() for parameter in build().parameters())
+    count = count_weights(build)
     copies = 2  # The result, and its bytes as it is stored.
     if not runs_elsewhere(job.address):
         # The candidates for averaging; on a CPU, also the gradient and two moments.

@@ -52,7 +52,7 @@ class Checkpoints:
     """A checkpoint is resumed only by a run with the same recipe."""
 
     def save(self, state: State, weights: Weights) -> None:
-        parts = {"weights": _numbered(weights.masters), "optimizer": weights.optimizer_state()}
+        parts = {"weights": _numbered(weights.masters), "optimizer": weights.optimizer.state}
         parts |= {f"best-{n}": _numbered(one.weights) for n, one in enumerate(state.best)}
         with write_artifact(self.location, KIND, self.recipe) as writer:
             for name, tensors in parts.items():
@@ -80,7 +80,7 @@ class Checkpoints:
             return load_file(artifact.local_path(f"{name}.safetensors"))
 
         weights.load(_in_order(read("weights")))
-        weights.load_optimizer_state(read("optimizer"))
+        weights.optimizer.load(read("optimizer"))
         state = State(
             Position(**artifact.meta["position"]),
             [Report(**report) for report in artifact.meta["history"]],

@@ -2,14 +2,17 @@
 
 import itertools
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
 from safetensors.torch import load_file, save
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from raywe.config.network import LoopSettings
 from raywe.storage.artifact import Artifact, ArtifactWriter
+from raywe.training.optimizer import Optimizer
 from raywe.training.team import Team
 
 _ALIGNMENT = 64
@@ -32,14 +35,12 @@ class Weights:
             torch.zeros(sum(map(_room, group)), device=group[0].device) for group in self._groups
         ]
         self.gradients = [torch.zeros_like(master) for master in self.masters]
-        for master, gradient in zip(self.masters, self.gradients, strict=True):
-            master.grad = gradient
         self._gradient_views = self._views(self.gradients)
         torch._foreach_copy_(self._views(self.masters), [p.data for p in self.parameters])
         self._working = [master.to(dtype) for master in self.masters]
         self._point_at(self._working)
         self._clip = settings.clip
-        self._optimizer = _optimizer(self.masters, settings)
+        self.optimizer = Optimizer(self.masters, self.gradients, settings)
 
     def add_gradient(self, loss: Tensor, first: bool) -> None:
         """Add the gradient of `loss` to `gradients`; if `first`, replace them."""
@@ -57,8 +58,7 @@ class Weights:
             gradient.mul_(scale.to(gradient.device))
 
     def update(self, rate: float) -> None:
-        self._optimizer.param_groups[0]["lr"] = rate
-        self._optimizer.step()
+        self.optimizer.step(rate)
         self.load(self.masters)
 
     def snapshot(self) -> list[Tensor]:
@@ -70,17 +70,6 @@ class Weights:
                 master.copy_(values)
             if working is not master:
                 working.copy_(master)
-
-    def optimizer_state(self) -> dict[str, Tensor]:
-        state = self._optimizer.state_dict()["state"]
-        return {f"{n}.{name}": tensor for n in state for name, tensor in state[n].items()}
-
-    def load_optimizer_state(self, tensors: dict[str, Tensor]) -> None:
-        state: dict[int, dict[str, Tensor]] = {}
-        for key, tensor in tensors.items():
-            number, name = key.split(".")
-            state.setdefault(int(number), {})[name] = tensor
-        self._optimizer.load_state_dict(self._optimizer.state_dict() | {"state": state})
 
     def release(self) -> None:
         """Give the model float32 parameters of its own again."""
@@ -112,12 +101,20 @@ def read_weights(artifact: Artifact, name: str, model: nn.Module) -> None:
         parameter.data.copy_(stored[key])
 
 
+def count_weights(build: Callable[[], nn.Module]) -> int:
+    """The size of the network that `build` would make, without the memory for it."""
+    with torch.device("meta"), _WithoutNormalDraws():
+        return sum(parameter.numel() for parameter in build().parameters())
+
+
+class _WithoutNormalDraws(TorchFunctionMode):
+    """On the meta device `normal_` has nothing to fill, but imports torch's compiler."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is nn.init.normal_:
+            return kwargs["tensor"]
+        return func(*args, **kwargs or {})
+
+
 def _room(parameter: Tensor) -> int:
     return parameter.numel() + -parameter.numel() % _ALIGNMENT
-
-
-def _optimizer(masters: list[Tensor], settings: LoopSettings) -> torch.optim.Optimizer:
-    decay = settings.weight_decay
-    if settings.optimizer == "sgd":
-        return torch.optim.SGD(masters, settings.lr, weight_decay=decay, foreach=False)
-    return torch.optim.AdamW(masters, settings.lr, (0.9, 0.98), weight_decay=decay, fused=True)

@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -100,6 +102,15 @@ def test_useless_input_is_refused_and_leaves_nothing(toy, tmp_path, content, rol
     with pytest.raises(InputError, match=message):
         raywe.train_tagger(out=tmp_path / "out", **job)
     assert not (tmp_path / "out").exists()
+
+
+def test_training_does_not_import_torch_s_compiler(toy):
+    probe = (
+        "import sys, raywe; raywe.train_tagger('train.conllu', dim=4, epochs=1, threads=1)\n"
+        "print('torch._dynamo' in sys.modules)"
+    )
+    done = subprocess.run([sys.executable, "-c", probe], cwd=toy, capture_output=True, text=True)
+    assert done.stdout == "False\n", done.stderr
 
 
 def test_a_tagger_of_format_1_still_loads():
