@@ -78,8 +78,9 @@ def _starts_with_rating(row: Row) -> bool:
 
 def _has_ids(rows: list[Row]) -> bool:
     """Whether a column of row numbers, as pandas writes it, stands before the words."""
-    rated = [row for row in rows if _first_number(row)]
-    return bool(rated) and all(r.fields[0].isdecimal() and len(r.fields) > 3 for r in rated)
+    rated = (row.fields for row in rows if _first_number(row))
+    has_id = (fields[0].isdecimal() and len(fields) > 3 for fields in rated)
+    return next(has_id, False) and all(has_id)
 
 
 def _first_number(row: Row) -> int | None:
@@ -115,8 +116,11 @@ def score_similarity(
 def _correlate(
     first: Vectors, second: Vectors, ratings: Sequence[Rating], name: str
 ) -> dict[str, Any]:
-    left, left_found = _entry_vectors(first, [rating.first for rating in ratings])
-    right, right_found = _entry_vectors(second, [rating.second for rating in ratings])
+    firsts, seconds = [one.first for one in ratings], [one.second for one in ratings]
+    rows = find_entries(first, firsts + seconds)
+    left, left_found = _entry_vectors(first, firsts, rows)
+    rows = rows if first is second else find_entries(second, seconds)
+    right, right_found = _entry_vectors(second, seconds, rows)
     covered = left_found & right_found
     if not covered.any():
         raise InputError(
@@ -145,8 +149,9 @@ def _ranks(values: np.ndarray) -> np.ndarray:
     return (np.cumsum(sizes) - sizes / 2)[groups]
 
 
-def _entry_vectors(vectors: Vectors, entries: list[str]) -> tuple[np.ndarray, np.ndarray]:
+def _entry_vectors(
+    vectors: Vectors, entries: list[str], rows: dict[str, int]
+) -> tuple[np.ndarray, np.ndarray]:
     """Unit vectors and a mask. N-grams stand in for an unseen word, but not for a phrase."""
-    rows = find_entries(vectors, entries)
     found, known = vectors.lookup([vectors.words[rows[e]] if e in rows else e for e in entries])
     return unit(found), known & np.array([e in rows or " " not in e for e in entries])

@@ -96,20 +96,23 @@ def _choose_separator(lines: Sequence[str], width: int) -> str | None:
     """The comma or semicolon that divides most lines; None for tabs and spaces."""
     lines = [_DECIMAL_COMMA.sub(r"\1.", line) for line in lines]
     fitting = {
-        separator: sum(len(_split(line, separator)) >= width for line in lines)
+        separator: sum(
+            separator in line and len(_split(line, separator)) >= width for line in lines
+        )
         for separator in "\t;,"
     }
-    best = max(fitting, key=fitting.__getitem__)
+    if (best := max(fitting, key=fitting.__getitem__)) == "\t":
+        return None
     spaced = sum(
         best not in line and not is_sentence(_row(0, line, None), width) and " " in line.strip()
         for line in lines
     )
-    return best if best != "\t" and fitting[best] > spaced else None
+    return best if fitting[best] > spaced else None
 
 
 def is_sentence(row: Row, width: int) -> bool:
     """Whether more than `width` words have only spaces between them. Numbers may follow them."""
-    return row.separator == " " and any(parse_decimal(cell) is None for cell in row.fields[width:])
+    return row.separator == " " and None in map(parse_decimal, row.fields[width:])
 
 
 def _row(number: int, line: str, separator: str | None) -> Row:
@@ -120,14 +123,14 @@ def _row(number: int, line: str, separator: str | None) -> Row:
 
 def _split(line: str, separator: str) -> list[str]:
     if separator == " ":
-        fields = [field for field in line.strip(" \t").split(" ") if field]
+        fields = list(filter(None, line.strip(" \t").split(" ")))
     elif separator == "\t":
         fields = [unquote(field.strip(" ")) for field in line.split("\t")]
     else:
         parts = io.StringIO(line, newline="")  # A quoted cell may hold several lines.
         rows = csv.reader(parts, delimiter=separator, skipinitialspace=True)
         fields = [field for row in rows for field in row]
-    fields = [field.strip() for field in fields]
+    fields = list(map(str.strip, fields))
     while fields and not fields[-1]:
         fields.pop()
     return fields
