@@ -51,7 +51,20 @@ def run(trainer: str, text: Path, settings: dict) -> tuple[dict, raywe.Vectors]:
     return figures, raywe.load(out)
 
 
-def scores(data: Path, english: raywe.Vectors, french: raywe.Vectors) -> dict:
+def other_words(data: Path, work: Path) -> Path:
+    """The whole dictionary less its training and test words: more of them, so less noise."""
+    path = work / "other-words.txt"
+    if not path.exists():
+        whole, train, test = (
+            (data / f"dict/en-fr.{part}txt").read_text("utf-8").splitlines()
+            for part in ("", "0-5000.", "5000-6500.")
+        )
+        used = {line.split()[0] for line in train + test}
+        path.write_text("".join(f"{x}\n" for x in whole if x.split()[0] not in used), "utf-8")
+    return path
+
+
+def scores(data: Path, work: Path, english: raywe.Vectors, french: raywe.Vectors) -> dict:
     seeds = data / "dict/en-fr.0-5000.txt"
     mapped = raywe.align(
         english, french, method="supervised", dictionary=seeds, mapping="procrustes"
@@ -61,6 +74,7 @@ def scores(data: Path, english: raywe.Vectors, french: raywe.Vectors) -> dict:
         "SimLex": raywe.evaluate("similarity", english, data / "eval/simlex999.txt").score,
         "WS-353": raywe.evaluate("similarity", english, data / "eval/wordsim353.tsv").score,
         "P@1": raywe.evaluate("bli", mapped, data / "dict/en-fr.5000-6500.txt").score,
+        "other P@1": raywe.evaluate("bli", mapped, other_words(data, work)).score,
     }
 
 
@@ -70,7 +84,7 @@ def trial(name: str, data: Path, work: Path, settings: dict, seeds: int) -> dict
     runs = []
     for seed in range(1, seeds + 1):
         figures, english = run(trainer, tokenised(data, work, "en"), settings | {"seed": seed})
-        runs.append((figures, scores(data, english, french)))
+        runs.append((figures, scores(data, work, english, french)))
     times = {
         key: statistics.median(r[key] for r, _ in runs) for key in ("train_seconds", "seconds")
     }

@@ -65,7 +65,7 @@ class CpuEngine:
         hot = self.rows[: self.hot]
         damping = Curvature.measure(self.values()[self.slots[model.probes]]).damping(
             hot >= model.wiring.outputs,
-            rates[0] * size * model.traffic[hot],
+            rates[0] * size * model.exposure[hot],
             min(pieces, self.threads),
         )
 

@@ -32,7 +32,8 @@ class GpuEngine:
         self.slots[self._upload(rows)] = torch.arange(
             len(rows), dtype=torch.int32, device=self.device
         )
-        self.traffic = self._upload(self.model.traffic[rows])
+        self.exposure = self._upload(self.model.exposure[rows])
+        self.paces = self._upload(self.model.wiring.paces[rows])
         self.table = torch.nn.functional.pad(self._upload(values), (0, self.width - self.model.dim))
 
     def values(self) -> np.ndarray:
@@ -79,9 +80,10 @@ class GpuEngine:
         """The rule of `merge`, for many small replicas and one curvature in every direction.
 
         So few words are in flight that it slows only the most frequent rows, which can spare it.
+        Each row's pace is multiplied in.
         """
-        a = (self.traffic * (CURVATURE * dose_in_flight)).clamp(min=1e-6)
-        return -torch.expm1(-a) / a
+        a = (self.exposure * (CURVATURE * dose_in_flight)).clamp(min=1e-6)
+        return self.paces * -torch.expm1(-a) / a
 
     def _upload(self, values: np.ndarray) -> torch.Tensor:
         return torch.tensor(values, device=self.device)

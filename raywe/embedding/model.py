@@ -13,6 +13,10 @@ from raywe.text.vocab import Vocab
 NOISE_POWER = 0.75
 LEAST_THINNED = 20
 """A floor on the subsampling threshold, as a count: a tiny corpus would be thinned to nothing."""
+FULL_PACE_SHARE, FULL_PACE_STEPS = 1.5e-4, 300_000
+"""An output row is slowed if it takes more than this share of a run's steps, and this many."""
+INPUT_ALLOWANCE = 3
+"""An input row may take this many times more. Less helps similarity, and more a dictionary."""
 PROBES = 512
 _WORDS_AT_ONCE = 20_000
 
@@ -38,6 +42,11 @@ class Model:
     @property
     def rows(self) -> int:
         return len(self.traffic)
+
+    @cached_property
+    def exposure(self) -> np.ndarray:
+        """`traffic`, with each dot product counted at the row's pace."""
+        return self.traffic * self.wiring.paces
 
     @cached_property
     def busiest_first(self) -> np.ndarray:
@@ -81,7 +90,7 @@ class Model:
         inputs = table[: self.wiring.outputs]
         np.random.default_rng(seed).random(out=inputs, dtype=np.float32)
         inputs -= 0.5
-        inputs *= 2 / self.dim
+        inputs /= self.dim
         return table
 
 
@@ -98,6 +107,7 @@ def build_model(vocab: Vocab, settings: EmbedSettings) -> Model:
         negative=settings.negative,
         cbow=settings.model == "cbow",
         most_rows=1 + settings.negative,
+        paces=np.empty(0, np.float32),
     )
 
     if settings.loss == "hs":
@@ -128,12 +138,26 @@ def build_model(vocab: Vocab, settings: EmbedSettings) -> Model:
     traffic = np.concatenate([as_input, as_target * (1 if wiring.cbow else neighbours)])
     return Model(
         settings.dim,
-        wiring,
+        wiring._replace(paces=_paces(wiring, traffic * vocab.counts.sum() * settings.epochs)),
         buckets,
         np.cumsum(noise),
         traffic.astype(np.float32),
         targets * np.log(2),
     )
+
+
+def _paces(wiring: Wiring, steps: np.ndarray) -> np.ndarray:
+    """A busy row's rate falls with the root of its steps, as in AdaGrad.
+
+    At the full rate such a row never settles, and its jitter passes into rare words' vectors.
+    """
+    if len(wiring.paths):  # Slowing a tree's upper nodes lowered SimLex by a point.
+        return np.ones(len(steps), np.float32)
+    inputs, outputs = np.split(steps, [wiring.outputs])
+    limit = max(FULL_PACE_SHARE * outputs.sum(), FULL_PACE_STEPS)
+    averaged = wiring.cbow or len(wiring.parts)
+    load = np.concatenate([inputs * (0 if averaged else 1 / INPUT_ALLOWANCE), outputs]) / limit
+    return (np.maximum(load, 1) ** -0.5).astype(np.float32)
 
 
 def ngram_hasher(settings: EmbedSettings) -> NgramHasher:

@@ -68,10 +68,10 @@ class Shard:
     """Every nth row of the table. Ranges would put all the busy rows on one shard."""
 
     def __init__(
-        self, state: State, traffic: np.ndarray, is_output: np.ndarray, workers: int
+        self, state: State, exposure: np.ndarray, is_output: np.ndarray, workers: int
     ) -> None:
         self.state = State(np.array(state.table), state.ledger)
-        self.traffic, self.is_output, self.workers = traffic, is_output, workers
+        self.exposure, self.is_output, self.workers = exposure, is_output, workers
         self.updates: dict[int, Update] = {}
         self.summed = np.zeros_like(self.state.table)
 
@@ -79,7 +79,7 @@ class Shard:
     def arguments(model: Model, state: State, workers: int, k: int, n: int) -> tuple[Any, ...]:
         """What to construct shard `k` of `n` with."""
         is_output = np.arange(k, model.rows, n) >= model.wiring.outputs
-        return State(state.table[k::n], state.ledger), model.traffic[k::n], is_output, workers
+        return State(state.table[k::n], state.ledger), model.exposure[k::n], is_output, workers
 
     @property
     def rounds_done(self) -> int:
@@ -100,7 +100,7 @@ class Shard:
             self._merge([self.updates.pop(rank) for rank in range(self.workers)])
 
     def _merge(self, updates: list[Update]) -> None:
-        touched = np.zeros(len(self.traffic), bool)
+        touched = np.zeros(len(self.exposure), bool)
         for update in updates:
             touched[update.rows] = True
             add_rows(self.summed, update.rows, update.deltas)
@@ -109,7 +109,7 @@ class Shard:
         # Overlapped blocks missed the last round's changes too: twice as many are unseen.
         replicas = self.workers * (1 + first.overlapped)
         damping = first.curvature.damping(
-            self.is_output[rows], first.dose * self.traffic[rows], replicas
+            self.is_output[rows], first.dose * self.exposure[rows], replicas
         )
         commit(self.state.table, self.summed, rows, damping)
         entry = np.sum([(update.loss, update.examples) for update in updates], axis=0)

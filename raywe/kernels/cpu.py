@@ -87,6 +87,7 @@ def _train(
 ) -> tuple[float, int]:
     inputs, parts, mean, targets, upcoming = rows[0], rows[1], rows[2], rows[3], rows[4]
     signs, upcoming_signs, losses, steps = floats[0], floats[1], floats[2], floats[3]
+    paces, upcoming_paces, input_paces = floats[4], floats[5], floats[6]
     width, window, length = view.width, wiring.window, len(words)
     sink, ring, ring_size = view.scratch * width, (view.scratch + 3) * width, 2 * window + 1
     composed, mean[0] = len(wiring.parts) > 0, sink + width
@@ -106,23 +107,25 @@ def _train(
 
         # Targets are listed one word early, so that their rows arrive in time.
         targets, upcoming, signs, upcoming_signs = upcoming, targets, upcoming_signs, signs
-        count = upcoming_count
+        paces, upcoming_paces, count = upcoming_paces, paces, upcoming_count
         if 0 <= i + 1 < length:
             word = words[i + 1]
             if len(wiring.paths):
                 start = wiring.path_offsets[word]
                 upcoming_count = wiring.path_offsets[word + 1] - start
                 for k in range(upcoming_count):
-                    upcoming[k] = _offset(view, wiring.outputs + wiring.paths[start + k])
+                    upcoming[k] = wiring.paths[start + k]
                     upcoming_signs[k] = wiring.path_signs[start + k]
             else:
                 upcoming_count = 1 + wiring.negative
-                upcoming[0], upcoming_signs[0] = _offset(view, wiring.outputs + word), 1
+                upcoming[0], upcoming_signs[0] = word, 1
                 for k in range(1, upcoming_count):
                     state = _advance(state)
-                    drawn = noise[_below(state, len(noise))]
-                    upcoming[k] = _offset(view, wiring.outputs + drawn)
-                    upcoming_signs[k] = -np.float32(drawn != word)
+                    upcoming[k] = noise[_below(state, len(noise))]
+                    upcoming_signs[k] = -np.float32(upcoming[k] != word)
+            for k in range(upcoming_count):
+                row = wiring.outputs + upcoming[k]
+                upcoming[k], upcoming_paces[k] = _offset(view, row), wiring.paces[np.uint64(row)]
             for k in range(max(0, upcoming_count - GROUP), upcoming_count):
                 prefetch(table, width, upcoming[k])
             for k in range(upcoming_count, upcoming_count + GROUP - 1):
@@ -141,13 +144,17 @@ def _train(
         for k in range(n):
             j = first + k + (first + k >= i)
             inputs[k] = ring + j % ring_size * 2 * width if composed else _offset(view, words[j])
+            input_paces[k] = wiring.paces[np.uint64(words[j])]
 
         rate = np.float32(rates[0] + (rates[1] - rates[0]) * i / length)
         if wiring.cbow:
             gather_mean(table, width, inputs, n, mean[0])
         sources, height = (mean, 1) if wiring.cbow else (inputs, n)
         for group in range(0, count, GROUP):
-            logistic_step(table, width, sources, height, targets, signs, group, rate, steps, losses)
+            logistic_step(
+                table, width, sources, input_paces, height, targets, signs, paces, group, rate,
+                steps, losses,
+            )  # fmt: skip
         if wiring.cbow:
             scatter_change(table, width, inputs, n, mean[0])
         examples += height
@@ -183,5 +190,5 @@ def train(
     thinning, drawing = seed.generate_state(2, np.uint64)
     words, bounds = subsample(ids, offsets, wiring.keep, thinning)
     room = GROUP * (2 * wiring.window + wiring.most_rows) + 2 * LANES
-    rows, floats = np.zeros((5, room), np.int64), np.zeros((4, room), np.float32)
+    rows, floats = np.zeros((5, room), np.int64), np.zeros((7, room), np.float32)
     return _train(table.ravel(), view, wiring, words, bounds, noise, rates, drawing, rows, floats)

@@ -31,9 +31,11 @@ def logistic_step(
     table: Value,
     width: Value,
     inputs: Value,
+    input_paces: Value,
     count: Value,
     targets: Value,
     signs: Value,
+    paces: Value,
     first: Value,
     rate: Value,
     steps: Value,
@@ -42,7 +44,8 @@ def logistic_step(
     """One gradient step on the sum of -log sigmoid(sign * input . target).
 
     The sum runs over `count` inputs and the `GROUP` targets from `first` on; a sign of 0 leaves a
-    target out. `steps` is scratch space, and the loss is added to the lanes of `losses`.
+    target out. A row's own rate is `rate` times its pace. `steps` is scratch space, and the loss
+    is added to the lanes of `losses`.
     """
     rows = [e.at(table, e.item(e.at(targets, first), k)) for k in range(GROUP)]
     padded = ir.VectorType(FLOAT, 8)
@@ -64,7 +67,7 @@ def logistic_step(
         score(start, 2)
     with e.ir.if_then(e.ir.icmp_signed("!=", paired, count)):
         score(paired, 1)
-    _apply_steps(e, table, width, inputs, count, rows, steps)
+    _apply_steps(e, table, width, inputs, input_paces, count, rows, e.at(paces, first), steps)
 
 
 def _dot_products(e: Emitter, left: list[Value], right: list[Value], width: Value) -> list[Value]:
@@ -101,8 +104,10 @@ def _apply_steps(
     table: Value,
     width: Value,
     inputs: Value,
+    input_paces: Value,
     count: Value,
     targets: list[Value],
+    paces: Value,
     steps: Value,
 ) -> None:
     """Update both sides in one pass. Changes are added, so a row that occurs twice gets both."""
@@ -112,14 +117,15 @@ def _apply_steps(
         with e.loop(count) as i:
             row = e.at(table, e.item(inputs, i))
             line = e.at(steps, e.ir.mul(i, INT64(GROUP)))
-            before = after = e.load(row, column)
+            before, moved = e.load(row, column), e.constant(-0.0)  # LLVM drops an added -0.
             for k in range(GROUP):
                 step = e.splat(e.item(line, k))
-                after = e.fma(step, values[k], after)
+                moved = e.fma(step, values[k], moved)
                 e.accumulate(changes[k], step, before)
-            e.store(after, row, column)
-        for row, change in zip(targets, changes, strict=True):
-            e.add_to(e.ir.load(change), row, column)
+            e.store(e.fma(moved, e.splat(e.item(input_paces, i)), before), row, column)
+        for k, (row, change) in enumerate(zip(targets, changes, strict=True)):
+            pace = e.splat(e.item(paces, k))
+            e.store(e.fma(e.ir.load(change), pace, e.load(row, column)), row, column)
 
 
 @generated

@@ -19,6 +19,8 @@ class Wiring(NamedTuple):
     cbow: bool
     most_rows: int
     """No word has more parts or targets than this."""
+    paces: np.ndarray
+    """float32: the share of the learning rate that each row takes. A part of a mean takes all."""
     parts: np.ndarray = _NO_ROWS
     """With subwords: the rows whose mean is a word's vector, for all words in turn."""
     part_offsets: np.ndarray = _NO_OFFSETS

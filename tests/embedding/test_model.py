@@ -2,6 +2,7 @@ import heapq
 from itertools import pairwise
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -15,6 +16,7 @@ from raywe.embedding.model import build_model
 from raywe.embedding.schedule import Schedule
 from raywe.embedding.word2vec import Plan
 from raywe.kernels.damping import commit
+from raywe.text.vocab import Vocab
 
 
 @given(st.lists(st.integers(1, 1000), min_size=2, max_size=40))
@@ -36,6 +38,19 @@ def test_noise_follows_the_unigram_to_the_three_quarters(topic_corpus):
     drawn = np.bincount(np.concatenate([model.draw_noise(1, rng) for _ in range(300)]))
     wanted = topic_corpus.vocab.counts**0.75
     assert drawn / drawn.sum() == pytest.approx(wanted / wanted.sum(), rel=0.01)
+
+
+def test_only_busy_rows_of_a_long_run_are_slowed():
+    counts = 2_000_000 // np.arange(1, 30_001)
+    words = pa.array(map(str, range(len(counts))))
+    short, long, longer = (
+        build_model(Vocab(words, counts * copies // 1000 + 1), EmbedSettings()).wiring.paces
+        for copies in (1, 1000, 100_000)
+    )
+    assert (short == 1).all()
+    for side in long.reshape(2, -1):
+        assert side[0] < 0.7 and (np.diff(side) >= 0).all() and (side[3000:] == 1).all()
+    assert longer == pytest.approx(long, rel=0.05)  # More text must not bring rates towards 0.
 
 
 @pytest.mark.parametrize("workers", [1, 3, 64])

@@ -20,11 +20,23 @@ WIDTH = 48
 
 
 @numba.njit
-def one_step(table, inputs, targets, signs, rate):
+def one_step(table, inputs, targets, signs, rate, paces):
     steps, losses = np.zeros(GROUP * len(inputs) + 32, np.float32), np.zeros(LANES, np.float32)
     flat, count = table.ravel(), len(inputs)
+    left, right = inputs * WIDTH, targets * WIDTH
     logistic_step(
-        flat, WIDTH, inputs * WIDTH, count, targets * WIDTH, signs, 0, rate, steps, losses
+        flat,
+        WIDTH,
+        left,
+        paces[inputs],
+        count,
+        right,
+        signs,
+        paces[targets],
+        0,
+        rate,
+        steps,
+        losses,
     )
     return losses.sum()
 
@@ -42,13 +54,15 @@ def one_step(table, inputs, targets, signs, rate):
 def test_a_step_matches_autograd(reference, inputs, targets, rate, tolerance, scale):
     table = np.random.default_rng(0).normal(0, scale, (16, WIDTH)).astype(np.float32)
     signs, after = np.float32([1, -1, -1, -1, -1, 0, 7, 7]), table.copy()
+    paces = np.linspace(1, 0.2, 16, dtype=np.float32)
 
-    loss = one_step(after, np.array(inputs), np.array(targets), signs, np.float32(rate))
+    loss = one_step(after, np.array(inputs), np.array(targets), signs, np.float32(rate), paces)
 
     terms = [
         ([i], t, s, abs(s)) for i in inputs for t, s in zip(targets, signs.tolist(), strict=False)
     ]
     change, expected_loss = reference(table, terms, rate)
+    change *= paces[:, None]
     assert np.linalg.norm(after - table - change) < tolerance * np.linalg.norm(change)
     assert loss == pytest.approx(expected_loss, rel=1e-4)
 
@@ -56,7 +70,8 @@ def test_a_step_matches_autograd(reference, inputs, targets, rate, tolerance, sc
 def test_values_that_are_not_finite_show_in_the_loss():
     table = np.full((7, WIDTH), np.nan, np.float32)
     signs = np.float32([1, -1, -1, -1, -1, -1, 0, 0])
-    assert np.isnan(one_step(table, np.array([0]), np.arange(1, 7), signs, np.float32(0.1)))
+    rate, paces = np.float32(0.1), np.ones(7, np.float32)
+    assert np.isnan(one_step(table, np.array([0]), np.arange(1, 7), signs, rate, paces))
 
 
 def small_model(**settings):
@@ -83,7 +98,8 @@ def run(model, table, ids, offsets, noise, rate):
 @pytest.mark.parametrize("kind", ["skipgram", "cbow"])
 def test_a_pass_matches_autograd(reference, kind, output, subwords):
     """Window 1 and one noise word leave nothing to chance; a tiny rate makes order immaterial."""
-    model, rate = small_model(model=kind, subwords=subwords, min_n=3, max_n=3, **output), 2e-5
+    settings = {"model": kind, "subwords": subwords, "min_n": 3, "max_n": 3, "epochs": 100}
+    model, rate = small_model(**settings, **output), 2e-5
     wiring, sentences = model.wiring, [[0, 3, 19, 3, 5], [7], [1, 2], [18, 0, 0, 4]]
     wiring_parts = np.split(wiring.parts, wiring.part_offsets[1:-1])
     table = np.random.default_rng(1).normal(0, 0.1, (model.rows, WIDTH)).astype(np.float32)
@@ -109,6 +125,8 @@ def test_a_pass_matches_autograd(reference, kind, output, subwords):
     offsets = np.cumsum([0, *map(len, sentences)])
     after, loss, examples = run(model, table, np.concatenate(sentences), offsets, [5], rate)
     change, expected_loss = reference(table, terms, rate)
+    assert "loss" in output or wiring.paces.min() < 0.7
+    change *= wiring.paces[:, None]
     assert np.linalg.norm(after - table - change) < 1e-2 * np.linalg.norm(change)
     assert loss == pytest.approx(expected_loss, rel=1e-3)
     assert examples == (11 if kind == "cbow" else 16)
