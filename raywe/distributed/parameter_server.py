@@ -54,10 +54,11 @@ class ParameterServer:
         return self.shard.rounds_done
 
 
-def start_servers(count: int) -> list[Any]:
+def start_servers(count: int, workers: int) -> list[Any]:
     # Servers work while the workers wait, so they need no cores of their own.
     actor = ray.remote(num_cpus=0, scheduling_strategy="SPREAD")(ParameterServer)
-    return [actor.remote() for _ in range(count)]
+    # Each worker parks a few calls. Were there no room for the last push, all would wait for ever.
+    return [actor.options(max_concurrency=1000 + 4 * workers).remote() for _ in range(count)]
 
 
 class ActorTransport:

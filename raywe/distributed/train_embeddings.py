@@ -1,6 +1,5 @@
 """Word vectors on Ray Train, with sharded parameter servers."""
 
-import logging
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -10,17 +9,12 @@ import ray
 import ray.train
 from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 
-from raywe.distributed.fitting import fit, last_line
+from raywe.distributed.fitting import fit, persevere
 from raywe.distributed.parameter_server import ActorTransport, start_servers
 from raywe.embedding.checkpoint import State
 from raywe.embedding.store import Shard, ShardedStore
 from raywe.embedding.word2vec import Plan, run_worker
-from raywe.errors import RayweError
 from raywe.progress import progress_bar
-
-log = logging.getLogger(__name__)
-
-ATTEMPTS = 4
 
 
 def train_on_ray(
@@ -31,40 +25,29 @@ def train_on_ray(
     Servers outlive Train's own restarts and would keep the rounds after the checkpoint. So on any
     loss, servers and workers alike are replaced, and `start()` gives the latest checkpoint.
     """
-    failures, furthest = 0, 0
-    while True:
-        state = start()
-        if len(state.ledger) > furthest:
-            failures, furthest = 0, len(state.ledger)
-        servers = start_servers(shards)
+    workers, first = plan.schedule.workers, 0
+
+    def attempt() -> tuple[State, float]:
+        nonlocal first
+        state, servers = start(), start_servers(shards, workers)
         try:
-            workers = plan.schedule.workers
             ray.get(
                 [
-                    s.load.remote(*Shard.arguments(plan.model, state, workers, k, shards))
-                    for k, s in enumerate(servers)
+                    server.load.remote(*Shard.arguments(plan.model, state, workers, k, shards))
+                    for k, server in enumerate(servers)
                 ]
             )
             first = len(state.ledger)
             del state
-            return _attempt(plan, servers, first, resources, scratch)
-        except (ray.train.TrainingFailedError, ray.exceptions.RayError) as error:
-            causes = list(getattr(error, "worker_failures", {}).values())
-            for cause in causes:
-                if isinstance(cause, RayweError):
-                    raise cause from None
-            failures += 1
-            if failures == ATTEMPTS:
-                raise RayweError(
-                    f"training failed {ATTEMPTS} times; the last time: {last_line(error)}"
-                ) from error
-            log.warning("a worker or server was lost; starting them again (%s)", last_line(error))
+            return _run_workers(plan, servers, first, resources, scratch)
         finally:
             for server in servers:
                 ray.kill(server)
 
+    return persevere(attempt, lambda: first, "a worker or server")
 
-def _attempt(
+
+def _run_workers(
     plan: Plan, servers: list[Any], first: int, resources: dict[str, float], scratch: str
 ) -> tuple[State, float]:
     shared_plan = ray.put(plan)
