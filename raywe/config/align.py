@@ -147,7 +147,8 @@ class AlignSettings(TrainingSettings):
     trials: int = Field(24, ge=1, le=100_000)
     """The most trials to run. A search ends sooner once independent trials agree."""
     workers: int | None = Field(None, ge=1, le=4096)  # type: ignore[assignment]
-    """Trials to run at once; by default one for each core of the cluster. 1 starts no Ray."""
+    """Trials to run at once; by default one for each core of the cluster. 1 starts no Ray, nor
+    does the default on a lone machine of under 4 cores."""
     adversarial: AdversarialSettings = Field(default_factory=AdversarialSettings)
     """Settings of adversarial trials."""
     self_learning: SelfLearningSettings = Field(default_factory=SelfLearningSettings)

@@ -17,10 +17,10 @@ from raywe.config.align import AlignJob
 from raywe.errors import AlignmentFailedError, InputError
 from raywe.evaluation.bli import score_bli
 from raywe.evaluation.entries import find_entries
-from raywe.hardware import resolve_device
+from raywe.hardware import resolve_device, usable_cores
 from raywe.pipelines.language_codes import codes_of_files
 from raywe.pipelines.load import load_vectors
-from raywe.pipelines.placement import runs_on_ray
+from raywe.pipelines.placement import cluster_in_use, runs_on_ray
 from raywe.storage import files
 from raywe.storage.artifact import Artifact, check_writable, is_artifact, is_current, recipe_of
 from raywe.text.dictionary import read_dictionary
@@ -31,6 +31,7 @@ log = logging.getLogger(__name__)
 REPORT, FAILED_REPORT = "report.html", "report-failed.html"
 JOURNAL = ".search"
 MIN_WORDS = 12
+CORES_FOR_RAY = 4
 _ADVICE = {
     "supervised": "check the dictionary's languages and column order, and give it more pairs",
     "other": "use more text, on similar topics in both languages and trained with the same "
@@ -80,7 +81,7 @@ def _run(job: AlignJob, recipe: dict[str, Any] | None, loaded: dict[str, Vectors
     if job.method == "identical":
         seeds = identical_pairs(source, target)
     # Seeded trials are few and short: starting Ray would take longer than they do.
-    on_ray = seeds is None and runs_on_ray(job.workers or 2, job.address)
+    on_ray = seeds is None and runs_on_ray(job.workers or _workers(job), job.address)
     # A cluster's cards need not be on this machine; `search_on_ray` checks for those.
     device = resolve_device("auto" if on_ray and job.device == "cuda" else job.device)
     journal = f"{job.out}/{JOURNAL}/{_fingerprint(recipe)}" if job.out and recipe else None
@@ -92,6 +93,11 @@ def _run(job: AlignJob, recipe: dict[str, Any] | None, loaded: dict[str, Vectors
         _add_test_scores(alignment, outcomes, test, test_rows)
     report = _store(job.out, alignment, recipe, source, target) if job.out else REPORT
     return _heed_verdict(job, alignment, report)
+
+
+def _workers(job: AlignJob) -> int:
+    """Whether one or several. On a few cores, Ray's start takes longer than it saves."""
+    return 2 if cluster_in_use(job.address) or usable_cores() >= CORES_FOR_RAY else 1
 
 
 def _search_on_ray(search: Search) -> None:
