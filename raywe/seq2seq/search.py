@@ -159,8 +159,8 @@ def _likeliest_by_torch(logits: list[Tensor], banned: list[int], count: int) -> 
     total[:, banned] = 0
     if count > total.shape[1]:
         total = torch.nn.functional.pad(total, (0, count))
-    best, tokens, ending = (part.numpy(force=True) for part in (*total.topk(count), ending))
-    return best / len(logits), tokens, ending / len(logits)
+    best, tokens, ends = (part.numpy(force=True) for part in (*total.topk(count), ending))
+    return best / len(logits), tokens, ends / len(logits)
 
 
 @torch.inference_mode()

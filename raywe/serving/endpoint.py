@@ -24,6 +24,8 @@ log = logging.getLogger(__name__)
 
 SMALL_BYTES = 512
 """A request up to this size is answered as it arrives, since that costs no more than a refusal."""
+MAX_SCRAPES = 8
+"""They have places of their own, since it is under overload that metrics are wanted."""
 
 _PREFLIGHT = {
     "access-control-allow-headers": "Authorization, Content-Type",
@@ -48,6 +50,7 @@ class Endpoint:
         # Otherwise loopback is the only guard, and any site that the user visits is on it.
         self._allows_other_sites = self._key is not None or self._settings.public
         self._admission = Admission(self._settings.max_pending, self._settings.timeout)
+        self._scrapes = Admission(MAX_SCRAPES, self._settings.timeout)
         self._queries: dict[str, Callable[[Catalog, dict[str, Any]], Awaitable[Any]]] = {
             "/translate": translation.translate,
             "/words": translation.words,
@@ -120,10 +123,16 @@ class Endpoint:
             return _error(405, f"{route} takes GET", allow="GET, HEAD")
         if route == "/metrics":
             self._check_key(request, request.query_params)
-            return Response(
-                metrics.render(await self._snapshots()), 200, None, metrics.CONTENT_TYPE
-            )
+            return await self._scrape()
         return self._views[route]()
+
+    async def _scrape(self) -> Response:
+        task = self._scrapes.enter()
+        try:
+            text = metrics.render(await self._snapshots())
+        finally:
+            self._scrapes.leave(task)
+        return Response(text, 200, None, metrics.CONTENT_TYPE)
 
     def _check_key(self, request: Request, fields: Mapping[str, Any]) -> None:
         if self._key is None:

@@ -35,7 +35,7 @@ class _Call:
     def fail(self, error: Exception) -> None:
         self._end(self.reply.set_exception, error)
 
-    def _end(self, settle: Callable[[Any], None], outcome: Any) -> None:
+    def _end(self, settle: Callable[[Any], object], outcome: Any) -> None:
         with suppress(RuntimeError):  # The loop has closed.
             self.reply.get_loop().call_soon_threadsafe(lambda: self.reply.done() or settle(outcome))
 

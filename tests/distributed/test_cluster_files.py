@@ -1,5 +1,7 @@
-"""cluster.yaml and deploy/, checked offline. Nothing here launches anything."""
+"""cluster.yaml, deploy/ and the docs' job lines, checked offline. Nothing is launched."""
 
+import re
+import shlex
 import tomllib
 from pathlib import Path
 
@@ -13,6 +15,7 @@ from ruamel.yaml import YAML
 from raywe.config.serve import ServeJob
 from raywe.distributed.serve_app import build
 from raywe.errors import InputError
+from raywe.pipelines.run import load_job
 
 ROOT = Path(__file__).parents[2]
 load = YAML(typ="safe").load
@@ -84,3 +87,17 @@ def test_a_serve_config_needs_a_key_or_an_opt_out(monkeypatch):
         build({"models": ["model"]})
     with pytest.raises(InputError, match="http_options"):
         build({"models": ["model"], "host": "127.0.0.1"})
+
+
+def test_every_job_file_has_a_submit_line_that_needs_no_local_file():
+    page = (ROOT / "docs/clusters.md").read_text().replace("\\\n", "")
+    submitted = set()
+    for line in re.findall(r"(?m)^ray job submit .* raywe run (.*)", page):
+        name, *words = shlex.split(re.sub(r"\$(DATA|RUNS|PWD)", "s3://my-bucket", line))
+        options = list(zip(words[::2], words[1::2], strict=True))
+        flags = {flag.removeprefix("--"): value for flag, value in options if flag != "--set"}
+        changes = [value for flag, value in options if flag == "--set"]
+        _, job = load_job(ROOT / "jobs" / name, changes, **flags)
+        assert not re.search(r'"(data/|runs/|wiki)', job.model_dump_json()), name
+        submitted.add(name)
+    assert submitted == {path.name for path in (ROOT / "jobs").glob("*.yaml")}

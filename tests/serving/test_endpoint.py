@@ -42,6 +42,7 @@ class Client:
         self.catalog, metrics = Latest(models, Catalog.open), Metrics()
 
         async def two_replicas():
+            await asyncio.sleep(0.01)
             return [metrics.snapshot()] * 2
 
         translation = Translation(ServeSettings(**settings), metrics, decode)
@@ -343,6 +344,13 @@ def test_metrics_add_up_over_replicas_and_hold_no_user_text(models):
     assert samples["raywe_request_seconds_bucket", "/translate", "+Inf"] == 4
     assert samples["raywe_characters_total", "en", "fr"] == 14
     assert "private" not in scrape
+
+
+def test_scrapes_do_not_queue_without_bound(client):
+    async def burst():
+        return await asyncio.gather(*(client.http.get("/metrics") for _ in range(10)))
+
+    assert [response.status_code for response in run(burst())] == [200] * 8 + [503] * 2
 
 
 def test_pages_load_nothing_from_elsewhere(client):
