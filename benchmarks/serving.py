@@ -35,6 +35,7 @@ from raywe.vectors.neighbours import unit
 from raywe.vectors.subword_table import SubwordTable
 
 CLIENTS = 16
+TURN_SECONDS = 0.1
 HANG_SECONDS = 60
 MOST_CONNECTIONS = 3000
 
@@ -165,7 +166,7 @@ def time_words(port, alignment, rounds, seconds):
         "/words, 1 word": (batches(drawn, 1), CLIENTS),
         "/translate, 1 word": (texts, CLIENTS),
     }
-    results = take_turns(port, paired, rounds, seconds, turns=5)
+    results = take_turns(port, paired, rounds, seconds, turns=math.ceil(seconds / TURN_SECONDS))
     for name, own in results.items():
         report(name, own)
     rates = [rate for rate, _ in results.pop("empty deployment")]

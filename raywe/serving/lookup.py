@@ -33,16 +33,21 @@ class Dictionary:
             lambda top, words: alignment.candidates(words, top), BATCH_WORDS
         )
 
+    def listed(self, word: str, top: int) -> dict[str, Any] | None:
+        """The `schema.WordResult` of a word that the table holds; otherwise None."""
+        row = self._find(word)
+        if row is None or row >= self._listed:
+            return None
+        return {"word": word, "known": True, "translations": self._read(row, top)}
+
     async def results(self, words: list[str], top: int) -> list[dict[str, Any]]:
         """A `schema.WordResult` for each of `words`."""
         results, unlisted = [], []
         for word in words:
-            row = self._find(word)
-            result = {"word": word, "known": row is not None, "translations": []}
-            if row is not None and row < self._listed:
-                result["translations"] = self._read(row, top)
-            elif row is not None or self.alignment.source.subwords:
-                unlisted.append(result)
+            if not (result := self.listed(word, top)):
+                result = {"word": word, "known": self._find(word) is not None, "translations": []}
+                if result["known"] or self.alignment.source.subwords:
+                    unlisted.append(result)
             results.append(result)
         if unlisted:
             scanned = await self._scan(top, [str(result["word"]) for result in unlisted])

@@ -4,7 +4,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, Json, ValidationError
 
-MAX_TOP = 10
+DEFAULT_TOP, MAX_TOP = 5, 10
+MAX_WORD_CHARS = 200
 MAX_GLOSSARY_TERMS = 200
 
 Code = Annotated[str, Field(min_length=1, max_length=35)]
@@ -57,13 +58,13 @@ class TranslateQuery(Query):
 
 
 class WordsQuery(Query):
-    words: Annotated[list[Annotated[str, Field(max_length=200)]], Field(fail_fast=True)]
+    words: Annotated[list[Annotated[str, Field(max_length=MAX_WORD_CHARS)]], Field(fail_fast=True)]
     """A list of words, each of up to 200 characters."""
     source: Code | None = None
     """A language code, or auto. With one alignment, its source language by default."""
     target: Code | None = None
     """A language code. It may be left out when the source language has one target."""
-    top: int = Field(5, ge=1, le=MAX_TOP)
+    top: int = Field(DEFAULT_TOP, ge=1, le=MAX_TOP)
     """How many translations to give for each word, from 1 to 10."""
 
 

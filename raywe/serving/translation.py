@@ -9,7 +9,15 @@ from raywe.serving.bundling import Decode
 from raywe.serving.catalog import Catalog
 from raywe.serving.metrics import Metrics
 from raywe.serving.models import Pair
-from raywe.serving.schema import DetectQuery, Refusal, TranslateQuery, WordsQuery
+from raywe.serving.schema import (
+    DEFAULT_TOP,
+    MAX_TOP,
+    MAX_WORD_CHARS,
+    DetectQuery,
+    Refusal,
+    TranslateQuery,
+    WordsQuery,
+)
 from raywe.text.layout import Glossary, Layout, fill_all, fragments_of
 
 SENTENCE_SHARE = 0.75
@@ -52,6 +60,8 @@ class Translation:
         return reply
 
     async def words(self, catalog: Catalog, fields: dict[str, Any]) -> dict[str, Any]:
+        if reply := self._look_up_word(catalog, fields):
+            return reply
         query = WordsQuery.parse(fields)
         characters = self._check_size(query.words)
         pair: Any = query.source, query.target
@@ -66,6 +76,23 @@ class Translation:
         texts = [query.q] if isinstance(query.q, str) else query.q
         self._check_size(texts)
         return catalog.detect(" ".join(texts), catalog.codes)
+
+    def _look_up_word(self, catalog: Catalog, fields: dict[str, Any]) -> dict[str, Any] | None:
+        """The answer to a plainly valid request for one word of a table, without the schema."""
+        words, top = fields.get("words"), fields.get("top", DEFAULT_TOP)
+        source, target = fields.get("source"), fields.get("target")
+        if not (type(words) is list and len(words) == 1 and type(top) is int):
+            return None
+        if not (type(word := words[0]) is type(source) is type(target) is str):
+            return None
+        if not 0 < top <= MAX_TOP or len(word) > min(MAX_WORD_CHARS, self.settings.max_chars):
+            return None
+        pair: Any = source, target
+        dictionary = catalog.dictionaries.get(pair)
+        if not (dictionary and (result := dictionary.listed(word, top))):
+            return None
+        self.metrics.count_characters(pair[0], pair[1], len(word))
+        return {"source": source, "target": target, "results": [result]}
 
     def _translate_word(self, catalog: Catalog, query: TranslateQuery) -> str | None:
         """The answer to a request for just one word of a table, at a third of the usual cost."""

@@ -159,6 +159,21 @@ def test_words_are_the_alignments_candidates(client, planted):
     assert unknown == {"word": "zz", "known": False, "translations": []}
 
 
+def test_the_shortcut_for_one_word_changes_no_reply(models, monkeypatch):
+    client = Client(models, max_chars=5)
+    changes = [{"words": words} for words in (["Cat"], ["zz"], ["summer"], [7], [], "c", ["a"] * 2)]
+    changes += [{"top": top} for top in (0, 1, 10, 11, "2", 2.5, True, None)]
+    changes += [{"source": code} for code in ("EN", "auto", "fr", None, ["en"])]
+
+    def replies():
+        asked = ({"words": ["cat"], **EN_FR, **change} for change in changes)
+        return [run(client.http.post("/words", json=fields)).text for fields in asked]
+
+    short = replies()
+    monkeypatch.setattr(Translation, "_look_up_word", lambda *_: None)
+    assert short == replies()
+
+
 def test_words_beyond_the_table_are_searched_for(planted, tmp_path, monkeypatch):
     monkeypatch.setattr("raywe.alignment.retrieval.TABLE_WORDS", 12)
     monkeypatch.setattr("raywe.serving.lookup.BLOCK_WORDS", 5)
