@@ -17,7 +17,7 @@ from raywe.vectors.neighbours import unit
 
 log = logging.getLogger(__name__)
 
-_STYLES = (("#0072b2", "o", 3), ("#d55e00", "^", -10))  # Colour, marker, the label's rise.
+_STYLES = (("#0072b2", "o"), ("#d55e00", "^"))  # Colour and marker.
 
 
 class Group(NamedTuple):
@@ -49,17 +49,20 @@ def draw_words(file: BinaryIO, image_format: str, groups: Sequence[Group]) -> No
     """Draw one group, or two whose words are joined in pairs."""
     points, shares = principal_plane(np.concatenate([group.matrix for group in groups]))
     parts = np.split(points, len(groups))
-    figure = Figure(figsize=(11, 8), layout="constrained")
-    axes = figure.subplots()
+    figure = Figure(figsize=(11, 8) if len(points) > 40 else (8, 5), layout="constrained")
+    axes, size = figure.subplots(), 8 if len(points) > 40 else 10
+    axes.margins(0.1)  # Room for the labels.
     if len(parts) == 2:
         join_pairs(axes, np.stack(parts), "0.8", 0.7)
-    for group, part, (colour, marker, rise) in zip(groups, parts, _STYLES, strict=False):
+    tops = np.argmax([part[:, 1] for part in parts], axis=0)  # A pair's labels point apart.
+    for k, (group, part, (colour, marker)) in enumerate(zip(groups, parts, _STYLES, strict=False)):
         axes.scatter(part[:, 0], part[:, 1], s=14, color=colour, marker=marker, label=group.name)
-        for word, point in zip(group.words, part, strict=True):
+        for word, point, top in zip(group.words, part, tops, strict=True):
             # Without parse_math=False, a word between dollar signs would be read as TeX.
             label = "".join(c if c.isprintable() else " " for c in word[:40])
-            style: dict[str, Any] = {"color": colour, "fontsize": 8, "parse_math": False}
-            axes.annotate(label, point, (3, rise), textcoords="offset points", **style)
+            style: dict[str, Any] = {"color": colour, "fontsize": size, "parse_math": False}
+            offset = 3, size * (0.4 if top == k else -1.2)
+            axes.annotate(label, point, offset, textcoords="offset points", **style)
     axes.set_xlabel(f"first principal direction ({shares[0]:.0%} of the variance)")
     axes.set_ylabel(f"second principal direction ({shares[1]:.0%})")
     if len(groups) > 1:
