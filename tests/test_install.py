@@ -31,7 +31,7 @@ def run(*command, cwd):
 @pytest.fixture(scope="module")
 def sources(tmp_path_factory):
     """The last commit, as a git URL and as a wheel."""
-    folder, url = tmp_path_factory.mktemp("wheel"), f"git+{ROOT.as_uri()}"
+    folder, url = tmp_path_factory.mktemp("wheel"), f"git+file://localhost{ROOT}"
     run(sys.executable, "-m", "pip", "wheel", "--no-deps", url, cwd=folder)
     return {"git": url, "wheel": next(folder.glob("*.whl")).as_uri()}
 
