@@ -53,7 +53,9 @@ class Words(Measured):
         self._own_key = self._prefix + context.replica_id.unique_id
         catalog = Latest(job.models, lambda locations: Catalog.open(locations, guided))
         catalog.follow(job.reload_seconds, self._metrics.count_reload)
-        translation = Translation(job, self._metrics, Bundler(self._decode))
+        # One replica does most with full batches. A second group is what gives another one work.
+        bundler = Bundler(self._decode, groups=1 if job.max_replicas == 1 else 2)
+        translation = Translation(job, self._metrics, bundler)
         self._endpoint = Endpoint(catalog, translation, lambda: asyncio.to_thread(self._snapshots))
         self._publishing = threading.Lock()
         threading.Thread(target=self._keep_publishing, daemon=True).start()
@@ -142,7 +144,10 @@ def anywhere(job: ServeJob) -> Placement:
 
 
 def application(job: ServeJob, placement: Placement) -> serve.Application:
-    job = job.replace(api_key=job.required_key())  # Replicas do not share this environment.
+    job = job.replace(
+        api_key=job.required_key(),  # Replicas do not share this environment.
+        max_replicas=job.max_replicas or max(placement.max_replicas, job.min_replicas),
+    )
     kinds = {location: open_translation_model(location).manifest.kind for location in job.models}
     sentences = None
     # A language model needs the alignments too.
@@ -152,7 +157,7 @@ def application(job: ServeJob, placement: Placement) -> serve.Application:
             Sentences,
             max_ongoing_requests=job.max_pending,
             ray_actor_options=placement.actor_options | {"num_gpus": int(on_gpu)},
-            **_scaling(job, placement),
+            **_scaling(job),
         ).bind(
             job.replace(models=needed, device="cuda" if on_gpu else "cpu"),
             1 if on_gpu else placement.threads,
@@ -163,22 +168,21 @@ def application(job: ServeJob, placement: Placement) -> serve.Application:
         max_ongoing_requests=8192,
         max_queued_requests=2 * max(job.max_pending, 64),  # In a proxy, while no replica is up.
         ray_actor_options=placement.actor_options,
-        **_scaling(job, placement),
+        **_scaling(job),
     ).bind(job, sentences, guided_pairs(job))
 
 
-def _scaling(job: ServeJob, placement: Placement) -> dict[str, Any]:
+def _scaling(job: ServeJob) -> dict[str, Any]:
     options = {
         "logging_config": QUIET,
         "graceful_shutdown_wait_loop_s": 0.2,
         "health_check_period_s": 2,  # Only this check finds a replica that has died.
     }
-    most = job.max_replicas or max(placement.max_replicas, job.min_replicas)
-    if most == job.min_replicas:
-        return options | {"num_replicas": most}
+    if job.max_replicas == job.min_replicas:
+        return options | {"num_replicas": job.min_replicas}
     autoscaling = {
         "min_replicas": job.min_replicas,
-        "max_replicas": most,
+        "max_replicas": job.max_replicas,
         "policy": {"policy_function": replicas_for_load},
         "upscale_delay_s": GROW_SECONDS,
         "downscale_delay_s": SHRINK_SECONDS,

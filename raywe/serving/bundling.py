@@ -10,6 +10,8 @@ from raywe.serving.models import Pair
 Decode = Callable[[Pair, list[str], int], Awaitable[list[list[str]]]]
 """Up to so many translations of each text, by a sentence model."""
 
+FEW_CALLERS = 3
+"""So few do not wait for each other."""
 FULL_TEXTS = 16
 LINGER_SECONDS = 0.01
 SHORT_TEXTS, SHORT_CHARS = 4, 500
@@ -27,13 +29,12 @@ class _Bundle:
 class Bundler:
     """A `Decode` that shares calls to `decode`.
 
-    A bundle leaves when it holds half of the crowd: the most callers that were here at once, since
-    a bundle last waited in vain. So a lone caller does not wait, and steady callers settle into two
-    equal groups, of which one is decoded while the other is answered.
+    The crowd is the most callers that were here at once, since a bundle last waited in vain. A
+    bundle leaves when it holds its part of the crowd, so steady callers settle into equal `groups`.
     """
 
-    def __init__(self, decode: Decode) -> None:
-        self._decode = decode
+    def __init__(self, decode: Decode, groups: int = 2) -> None:
+        self._decode, self._groups = decode, groups
         self._open: dict[tuple[Pair, int], _Bundle] = {}
         self._present = self._crowd = 0
 
@@ -50,7 +51,8 @@ class Bundler:
         bundle.callers += 1
         self._present += 1
         self._crowd = max(self._crowd, self._present)
-        if bundle.callers >= self._crowd // 2 or len(bundle.texts) >= FULL_TEXTS:
+        wanted = 1 if self._crowd <= FEW_CALLERS else self._crowd // self._groups
+        if bundle.callers >= wanted or len(bundle.texts) >= FULL_TEXTS:
             self._close(bundle, pair, top)
         try:
             return (await asyncio.shield(bundle.reply))[own]

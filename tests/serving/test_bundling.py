@@ -1,5 +1,6 @@
 import asyncio
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -47,7 +48,8 @@ def test_a_bundle_is_dropped_when_all_its_callers_have_left():
     assert sorted(bundles) == ["1", "2", "6789"] and outcomes[5] == [["6"]]
 
 
-def test_steady_callers_form_two_groups_and_a_lone_one_waits_only_once(monkeypatch):
+@pytest.mark.parametrize("groups", [1, 2])
+def test_steady_callers_form_equal_groups_and_a_lone_one_waits_only_once(monkeypatch, groups):
     monkeypatch.setattr("raywe.serving.bundling.LINGER_SECONDS", 0.1)
     sizes = []
 
@@ -61,11 +63,11 @@ def test_steady_callers_form_two_groups_and_a_lone_one_waits_only_once(monkeypat
             await bundler(PAIR, ["a"], 1)
 
     async def main():
-        bundler = Bundler(decode)
+        bundler = Bundler(decode, groups)
         await asyncio.gather(*(caller(bundler) for _ in range(16)))
         await bundler(PAIR, ["a"], 1)
         monkeypatch.setattr("raywe.serving.bundling.LINGER_SECONDS", 999)
         await asyncio.wait_for(bundler(PAIR, ["a"], 1), 30)
 
     asyncio.run(main())
-    assert set(sizes[10:30]) == {8}
+    assert set(sizes[10:30]) == {16 // groups}
