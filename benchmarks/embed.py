@@ -96,6 +96,15 @@ def trial(name: str, data: Path, work: Path, settings: dict, seeds: int) -> dict
     return times
 
 
+def at_gensims_mean_rate(settings: dict) -> dict:
+    """With `corpus_file`, each thread lowers its rate as if it had the whole epoch to itself.
+
+    So gensim's mean rate is above that of a straight fall, by much in a run of few epochs.
+    """
+    excess = (1 - 1 / settings["threads"]) / settings["epochs"]
+    return settings | {"lr": settings["lr"] * (1 + excess)}
+
+
 def compare(case: str, data: Path, work: Path, seeds: int) -> None:
     settings = COMMON | CASES[case]
     print(case, CASES[case], flush=True)
@@ -103,6 +112,8 @@ def compare(case: str, data: Path, work: Path, seeds: int) -> None:
     if case == "skipgram":
         on_ray = settings | {"workers": 2, "threads": 1}
         ours["raywe on Ray"] = trial("raywe on Ray", data, work, on_ray, max(1, seeds - 1))
+    if case in ("dim300", "hs"):
+        trial("raywe, matched", data, work, at_gensims_mean_rate(settings), max(1, seeds - 1))
     names = ["gensim", "fasttext"] if case == "subwords" else ["gensim"]
     peers = [trial(name, data, work, settings, 1) for name in names]
     for name, times in ours.items():
