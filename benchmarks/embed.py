@@ -113,7 +113,7 @@ def compare(case: str, data: Path, work: Path, seeds: int) -> None:
         on_ray = settings | {"workers": 2, "threads": 1}
         ours["raywe on Ray"] = trial("raywe on Ray", data, work, on_ray, max(1, seeds - 1))
     if case in ("dim300", "hs"):
-        trial("raywe, matched", data, work, at_gensims_mean_rate(settings), max(1, seeds - 1))
+        trial("raywe matched", data, work, at_gensims_mean_rate(settings), max(1, seeds - 1))
     names = ["gensim", "fasttext"] if case == "subwords" else ["gensim"]
     peers = [trial(name, data, work, settings, 1) for name in names]
     for name, times in ours.items():
