@@ -151,8 +151,6 @@ def _paces(wiring: Wiring, steps: np.ndarray) -> np.ndarray:
 
     At the full rate such a row never settles, and its jitter passes into rare words' vectors.
     """
-    if len(wiring.paths):  # Slowing a tree's upper nodes lowered SimLex by a point.
-        return np.ones(len(steps), np.float32)
     inputs, outputs = np.split(steps, [wiring.outputs])
     limit = max(FULL_PACE_SHARE * outputs.sum(), FULL_PACE_STEPS)
     averaged = wiring.cbow or len(wiring.parts)

@@ -125,7 +125,7 @@ def test_a_pass_matches_autograd(reference, kind, output, subwords):
     offsets = np.cumsum([0, *map(len, sentences)])
     after, loss, examples = run(model, table, np.concatenate(sentences), offsets, [5], rate)
     change, expected_loss = reference(table, terms, rate)
-    assert "loss" in output or wiring.paces.min() < 0.7
+    assert wiring.paces.min() < 0.7
     change *= wiring.paces[:, None]
     assert np.linalg.norm(after - table - change) < 1e-2 * np.linalg.norm(change)
     assert loss == pytest.approx(expected_loss, rel=1e-3)
