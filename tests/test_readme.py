@@ -37,7 +37,7 @@ def test_the_shell_example(user):
     _activate, *steps, serve = example("sh", "raywe run").splitlines()
     done = subprocess.run(["bash", "-ec", "\n".join(steps)], capture_output=True, **user)
     assert done.returncode == 0, done.stderr
-    assert done.stdout.splitlines()[-1] == "femme et enfant"
+    assert done.stdout.splitlines()[-1] == "père et enfant"
 
     command = [*serve.partition("#")[0].split(), "--port", "0"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, **user) as server:
