@@ -205,7 +205,8 @@ def line(row, figures):
         if name not in figures:
             return ""
         value = figures[name][key]
-        return f"{value:.{1 if value >= 10 else 2 if value >= 0.1 else 3}f}"
+        text = f"{value:.{1 if value >= 10 else 2 if value >= 0.1 else 3}f}"
+        return "<0.001" if text == "0.000" else text
 
     def megabytes(*names):
         sizes = [1000 * figures[name]["peak_gb"] for name in names if name in figures]
