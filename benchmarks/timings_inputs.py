@@ -126,8 +126,6 @@ class Inputs:
     def model(self, path, lang, size):
         if size == "small":
             vectors = raywe.load(self.vectors(lang, "large")).head(10_000)
-        elif size == "medium":
-            vectors = raywe.load(self.model(lang, "large")).head(40_000)
         else:
             settings = EMBEDDING | {"dim": BIG_DIM, "epochs": 1}
             vectors = grow(raywe.embed(self.corpus(lang, size), **settings), BIG_WORDS)

@@ -12,7 +12,7 @@ from raywe.hardware import usable_cores
 OUT = "OUT"
 """Stands for an empty folder, at the start of a path."""
 BIG = f"{BIG_WORDS:,} x {BIG_DIM}"
-MODELS = {"small": "10,000 x 100", "medium": f"40,000 x {BIG_DIM}", "large": BIG}
+MODELS = {"small": "10,000 x 100", "large": BIG}
 CORPORA = {"small": "captions", "large": f"{CORPUS_MB} MB a side"}
 
 
@@ -215,14 +215,13 @@ def evaluate(inputs, size):
 
 
 def convert(inputs, size):
-    # gensim would take over a minute for the large model as text.
-    for ending, which in (".vec", pick(size, size, "medium")), (".bin", size):
-        model, theirs = inputs.model("de", which), inputs.gensim_model("de", which)
-        file, out = inputs.vector_file(which, ending), f"{OUT}/de{ending}"
-        yield Row(f"Load {ending}", MODELS[which], "info", {"": file}, peer=_keyed_vectors(file))
+    model, theirs = inputs.model("de", size), inputs.gensim_model("de", size)
+    for ending in ".vec", ".bin":
+        file, out = inputs.vector_file(size, ending), f"{OUT}/de{ending}"
+        yield Row(f"Load {ending}", MODELS[size], "info", {"": file}, peer=_keyed_vectors(file))
         peer = _keyed_vectors(theirs, "save_word2vec_format", [out], {"binary": ending == ".bin"})
         arguments = {"model": model, "out": out}
-        yield Row(f"Export {ending}", MODELS[which], "convert", arguments, peer=peer)
+        yield Row(f"Export {ending}", MODELS[size], "convert", arguments, peer=peer)
 
 
 def plot(inputs, size):
