@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Any
 from unittest import mock
 
 import ray
@@ -94,9 +95,25 @@ def running_serve(host: str, port: int, timeout: float) -> Iterator[None]:
                 )
             for page in Path(folder).glob("*/500.http"):  # Read again with the application.
                 page.write_bytes(_NO_REPLICA)
+            if is_fast:
+                _withhold_fallback_proxy()
             yield
         finally:
             serve.shutdown()
+
+
+def _withhold_fallback_proxy() -> None:
+    """With no replica up, HAProxy is to refuse at once, not pass requests to Serve's Python proxy.
+
+    That one cannot even refuse as fast as an overload arrives. Its backlog then keeps the new
+    replica too busy to pass a health check, and the endpoint never recovers. Serve has no setting.
+    """
+
+    def withhold(controller: Any) -> None:
+        assert controller.proxy_state_manager.get_fallback_proxy_targets
+        controller.proxy_state_manager.get_fallback_proxy_targets = dict
+
+    ray.get(_get_global_client()._controller.__ray_call__.remote(withhold))
 
 
 @contextmanager
@@ -125,8 +142,8 @@ def _haproxy_variables(folder: str, timeout: int) -> dict[str, str]:
         "RAY_SERVE_THROUGHPUT_OPTIMIZED": "1",
         "RAY_SERVE_FALLBACK_PROXY_HTTP_PORT": str(free_port("127.0.0.1")),
         "RAY_SERVE_HAPROXY_TIMEOUT_SERVER_S": str(timeout),
-        # These are time limits too. At the default of 250 ms, a busy replica that has been taken
-        # for dead stays so, because the fallback proxy keeps it busy.
+        # These are time limits too. At the default of 250 ms, a busy replica would be taken
+        # for dead.
         "RAY_SERVE_HAPROXY_HEALTH_CHECK_FASTINTER": "5s",
         "RAY_SERVE_HAPROXY_HEALTH_CHECK_DOWNINTER": "3s",
         "RAY_SERVE_HAPROXY_HEALTH_CHECK_RISE": "1",
