@@ -29,7 +29,7 @@ from raywe.storage import files
 START_SECONDS = 900
 """Long enough for an autoscaler to bring up a node."""
 PROXY_GRACE_SECONDS = 15
-"""While no replica is up, requests wait in the proxy, where the endpoint's timeout cannot reach."""
+"""Requests may wait in a proxy, where the endpoint's timeout cannot reach."""
 
 # Serve's defaults, of 5 to 30 s, take a proxy on a busy machine for a dead one.
 _PATIENCE = {

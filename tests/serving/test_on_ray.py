@@ -164,6 +164,22 @@ def test_mistakes_are_reported_before_ray_starts(cli, models, french_lm, tmp_pat
             assert cause in said and "Ray" not in said
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has HAProxy in front")
+def test_without_a_replica_requests_are_refused_and_not_held(server):
+    (replica,) = [
+        one for one in server.family() if re.search("Replica:.*:Words", str(one.cmdline()))
+    ]
+    replica.kill()
+    replica.wait(30)
+    refusals = []
+    while (reply := server.post("/translate", q="cat", source="en", target="fr")).is_error:
+        refusals.append((reply.status_code, reply.headers["retry-after"], *reply.json()))
+        assert len(refusals) < 600
+        time.sleep(0.2)
+    assert set(refusals) == {(503, "1", "error")}
+    assert reply.json() == {"translatedText": "chat"}
+
+
 def test_sigterm_stops_everything_quietly(server):
     family = server.family()
     server.process.send_signal(signal.SIGTERM)
