@@ -44,7 +44,7 @@ def workers(data: Path, work: Path) -> None:
     for count in (1, 8):
         runs = [
             raywe.embed(work / "en", **SETTINGS, workers=count, threads=1, seed=seed)
-            for seed in (1, 2)
+            for seed in range(1, 7)
         ]
         scores = [analogy(data, vectors) for vectors in runs]
         print(
