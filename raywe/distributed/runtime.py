@@ -8,13 +8,14 @@ import tempfile
 import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 from unittest import mock
 
 import ray
 from ray._private import ray_constants, services
+from ray._private.node import Node
 from ray._raylet import AuthenticationTokenLoader
 
 from raywe.distributed import ADDED_VARIABLES
@@ -25,6 +26,7 @@ from raywe.hardware import usable_cores
 log = logging.getLogger(__name__)
 
 _private = False
+_has_reported = False
 
 
 @contextmanager
@@ -52,15 +54,27 @@ def ray_cluster(address: str | None = None) -> Iterator[None]:
 
 
 def _connect(address: str, verbose: bool) -> None:
+    global _has_reported
     if "://" in address:  # The Jobs API, or Ray Client, through which Ray Data does not work.
         raise InputError(
             f"{address}: raywe must run on a node of the cluster. Start it with `ray job submit`, "
             "or give the head's HOST:6379; to run here, unset RAY_ADDRESS and --address"
         )
     try:
-        _init(address=address, log_to_driver=verbose, runtime_env={"env_vars": ADDED_VARIABLES})
+        with _without_driver_metrics() if _has_reported else nullcontext():
+            _init(address=address, log_to_driver=verbose, runtime_env={"env_vars": ADDED_VARIABLES})
+        _has_reported = True
     except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
         raise InputError(f"cannot reach Ray at {address}: {error}") from None
+
+
+def _without_driver_metrics() -> AbstractContextManager[object]:
+    """A driver that connects in this block finds no metrics agent, as in Ray's minimal install.
+
+    `ray.shutdown` stops only the first metrics thread that a process starts. Later ones live on,
+    and crash the process if they wake while it exits. Turning collection off stops none of them.
+    """
+    return mock.patch.object(Node, "metrics_agent_port", -1)
 
 
 def is_private() -> bool:
@@ -107,6 +121,7 @@ def _private_ray(verbose: bool) -> Iterator[None]:
         stack.enter_context(
             mock.patch.object(services, "start_api_server", start_api_server_at_home)
         )
+        stack.enter_context(_without_driver_metrics())
         AuthenticationTokenLoader.instance().reset_cache()
         stack.callback(AuthenticationTokenLoader.instance().reset_cache)
         stack.callback(ray.shutdown)

@@ -14,6 +14,7 @@ import psutil
 import pytest
 import ray
 import ray.train
+from ray._private.node import Node
 from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 
 from raywe.distributed import RAY_DEFAULTS, fitting, runtime, tune
@@ -47,6 +48,16 @@ def test_the_address_local_means_the_private_ray(monkeypatch):
     with runtime.ray_cluster():
         assert private.called and not ray.init.called
     assert not runs_on_ray(1, None)
+
+
+def test_only_the_first_connection_to_a_cluster_reports_metrics(monkeypatch):
+    reports = []
+    monkeypatch.setattr(runtime, "_has_reported", False)
+    monkeypatch.setattr(ray, "init", lambda **_: reports.append(Node.metrics_agent_port != -1))
+    for _ in range(3):
+        with runtime.ray_cluster("127.0.0.1:1"):
+            pass
+    assert reports == [True, False, False]
 
 
 def test_train_itself_restarts_no_worker(tmp_path):
@@ -95,6 +106,23 @@ def test_a_killed_driver_leaves_neither_processes_nor_files():
         driver.kill()
     assert wait_until(lambda: not any(map(is_alive, family)), 30)  # Ray's agent alone takes 60.
     assert not os.path.exists(folder)
+
+
+@pytest.mark.ray
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the names of threads from /proc")
+def test_no_session_leaves_a_metrics_thread_to_crash_the_exit():
+    script = (
+        "import pathlib, time\n"
+        "from raywe.distributed.runtime import ray_cluster\n"
+        "for _ in range(3):\n"
+        "    with ray_cluster():\n"
+        "        time.sleep(4)\n"  # The thread starts when Ray's metrics agent is ready.
+        "    names = [one.read_text() for one in pathlib.Path('/proc/self/task').glob('*/comm')]\n"
+        "    print(names.count(pathlib.Path('/proc/self/comm').read_text()))"  # It has no name.
+    )
+    first, _, last = subprocess.check_output([sys.executable, "-c", script]).split()
+    assert last == first
 
 
 @pytest.mark.ray
