@@ -26,8 +26,9 @@ def spellings(words: Sequence[str], entries: Iterable[str]) -> dict[str, list[in
 
 def find_entries(vectors: Vectors, entries: Iterable[str]) -> dict[str, int]:
     """The rows of those `entries` that have one: as written, or else folded."""
-    asked = set(entries)
-    rows = {entry: row for entry in asked if (row := vectors.find(entry)) is not None}
+    asked = list(set(entries))
+    found_rows = zip(asked, vectors.find_all(asked), strict=True)
+    rows = {entry: row for entry, row in found_rows if row is not None}
     if missing := asked - rows.keys():
         others = spellings(vectors.words, missing)
         rows |= {entry: found[0] for entry in missing if (found := others.get(fold(entry)))}

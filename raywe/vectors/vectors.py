@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from raywe.text.tokenize import Tokenizer
 from raywe.vectors import queries
 from raywe.vectors.neighbours import unit
 from raywe.vectors.subword_table import SubwordTable
+from raywe.vectors.word_index import WordIndex
 
 FILE_ENDINGS = (".vec", ".txt", ".bin", ".parquet")
 """word2vec text, GloVe, word2vec binary and Parquet."""
@@ -72,17 +74,22 @@ class Vectors:
         return self.matrix.shape[1]
 
     @cached_property
-    def _rows(self) -> dict[str, int]:
-        return dict(zip(self.words, range(len(self)), strict=True))
+    def index(self) -> WordIndex:
+        return WordIndex(self.words)
 
     def find(self, word: str) -> int | None:
         """The row of `word` as typed or else as the tokenizer spells it; None if it has none."""
-        row = self._rows.get(word)
-        return self._rows.get(self.tokenizer.normalize(word)) if row is None else row
+        row = self.index.get(word)
+        return self.index.get(self.tokenizer.normalize(word)) if row is None else row
+
+    def find_all(self, words: Sequence[str]) -> list[int | None]:
+        """`find` for each of `words`."""
+        self.index.expect(chain(words, map(self.tokenizer.normalize, words)))
+        return list(map(self.find, words))
 
     def lookup(self, words: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
         """Vectors for `words`, and a mask of those that have one. The rest get zeros."""
-        rows = np.array([-1 if (row := self.find(w)) is None else row for w in words], np.int64)
+        rows = np.array([-1 if row is None else row for row in self.find_all(words)], np.int64)
         found = rows >= 0
         vectors = self.matrix[rows] * found[:, None]
         if self.subwords and not found.all():
