@@ -3,7 +3,7 @@
 import difflib
 import os
 from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
 from pydantic import (
     AfterValidator,
@@ -36,7 +36,8 @@ def _known_encoding(name: str) -> str:
     return name
 
 
-Location = Annotated[str, BeforeValidator(_path_as_text), Field(min_length=1)]
+_AS_TEXT = BeforeValidator(_path_as_text)
+Location = Annotated[str, _AS_TEXT, Field(min_length=1)]
 """A path, or an address such as s3://bucket/key."""
 Locations = Annotated[list[Location], BeforeValidator(as_list), Field(min_length=1)]
 Encoding = Annotated[str, AfterValidator(_known_encoding)]
@@ -83,6 +84,16 @@ class Job(Settings):
 
     PLACEMENT: ClassVar[frozenset[str]] = frozenset({"out", "address"})
     """Settings that say where a job runs or writes. Changing them does not outdate its result."""
+
+    @classmethod
+    def locations(cls) -> list[str]:
+        """The names of the settings that hold paths or addresses."""
+        fields = cls.model_fields.items()
+        return [name for name, field in fields if _has_location(field.rebuild_annotation())]
+
+
+def _has_location(hint: Any) -> bool:
+    return hint is _AS_TEXT or any(map(_has_location, get_args(hint)))
 
 
 class PlacementSettings(Settings):

@@ -54,6 +54,7 @@ class DictionaryRun:
 
 
 def run_dictionary(job: DictionaryJob, reuse: bool = False) -> DictionaryRun:
+    job = job.replace(out=job.out.rstrip("/") or "/")  # A shell completes a folder with a slash.
     gold = _check_inputs(job)
     claim_folder(job.out)
     from raywe.distributed.resources import share_out

@@ -24,6 +24,7 @@ from pydantic import BaseModel, Field, ValidationError
 from raywe.config.base import Job, describe_invalid
 from raywe.errors import InputError
 from raywe.storage import files
+from raywe.storage.cache import local_copy
 from raywe.storage.drafts import flush_to_disk
 from raywe.storage.files import DATA_FOLDER
 
@@ -83,27 +84,19 @@ class Artifact:
             raise self._damaged(name)
         return files.absolute(f"{self.location}/{self.manifest.data}/{name}")
 
-    def verify(self, name: str, copy: str | None = None) -> None:
-        """Raise unless the file, or a local copy of it, is as it was committed."""
-        address = self.address(name)
-        try:
-            whole = files.content_hash(copy or address) == self.manifest.files[name].xxh3
-        except (FileNotFoundError, IsADirectoryError, NotADirectoryError):
-            whole = False
-        if not whole:
+    def verify(self, name: str) -> None:
+        """Raise unless the file is as it was committed."""
+        if not files.has_hash(self.address(name), self.manifest.files[name].xxh3):
             raise self._damaged(name)
 
     def local_path(self, name: str) -> str:
         """The verified file on this machine; a remote one is copied to the user's cache first."""
-        path = self.address(name)
-        if not files.is_local(path):
-            cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "raywe")
-            remote, path = path, str(cache / self.manifest.files[name].xxh3)
-            if not os.path.exists(path):
-                with files.open_bytes(remote) as source, files.replace_file(path) as copy:
-                    copy.writelines(iter(lambda: source.read(files.CHUNK_BYTES), b""))
-        self.verify(name, path)
-        return path
+        if files.is_local(address := self.address(name)):
+            self.verify(name)
+            return address
+        if not (copy := local_copy(address, self.manifest.files[name].xxh3)):
+            raise self._damaged(name)
+        return copy
 
     def array(self, name: str) -> np.ndarray:
         """`name`.npy, memory-mapped and read-only."""
@@ -171,9 +164,7 @@ def write_artifact(
         with files.replace_file(f"{location}/{MANIFEST}") as file:
             file.write(manifest.model_dump_json(indent=1).encode())
         for folder in outdated - {data}:
-            with suppress(
-                OSError
-            ):  # NFS keeps files that are still mapped. A later save tries too.
+            with suppress(OSError):  # NFS keeps files that are mapped. A later save tries too.
                 fs.rm(f"{root}/{folder}", recursive=True)
 
 
@@ -207,6 +198,8 @@ def claim_folder(location: str) -> None:
 
 
 def is_artifact(location: str) -> bool:
+    if files.is_web(location) and "?" in location:  # The manifest's name would join the query.
+        return False
     fs, root = files.locate(location)
     return bool(fs.isfile(f"{root}/{MANIFEST}"))
 
@@ -214,15 +207,38 @@ def is_artifact(location: str) -> bool:
 def recipe_of(job: Job, inputs: Iterable[str]) -> dict[str, Any]:
     """All that decides a job's result: its settings, and the content of the files it reads."""
     settings = job.model_dump(mode="json", exclude=set(job.PLACEMENT))
-    return {"settings": settings, "inputs": [_fingerprint(location) for location in inputs]}
+    return {
+        "settings": settings,
+        "inputs": [_fingerprint(location) for location in inputs],
+        "locations": [name for name in job.locations() if name in settings],
+    }
 
 
 def is_current(location: str, recipe: dict[str, Any]) -> bool:
     """Whether `location` already holds the result of `recipe`."""
-    if not (is_artifact(location) and (manifest := _read_manifest(location)).recipe == recipe):
+    if not is_artifact(location):
+        return False
+    manifest, locations = _read_manifest(location), recipe.get("locations", [])
+    if _without_folders(manifest.recipe, locations) != _without_folders(recipe, locations):
         return False
     stored = _entries(f"{location}/{manifest.data}")
     return manifest.is_intact and set(manifest.files) <= set(stored)
+
+
+def _without_folders(recipe: dict[str, Any] | None, locations: list[str]) -> dict[str, Any] | None:
+    """An input's name tells its format and language. The way to it may be spelt in many ways."""
+
+    def names(value: Any) -> Any:
+        if isinstance(value, list):
+            return list(map(names, value))
+        is_path = isinstance(value, str) and "://" not in value  # A store's tag is no hash.
+        return Path(value).name if is_path else value
+
+    if recipe is None:
+        return None
+    settings = recipe.get("settings", {})
+    shortened = {name: names(settings.get(name)) for name in locations}
+    return recipe | {"settings": settings | shortened, "locations": locations}
 
 
 def checkpoint_to_resume(location: str, recipe: dict[str, Any]) -> Artifact | None:
@@ -241,7 +257,7 @@ def _fingerprint(location: str) -> str:
     fs, path = files.locate(location)
     if not fs.isfile(path):
         raise InputError(f"{location}: no such file or artifact")
-    if location.startswith(("http://", "https://")):  # There, fsspec's key is of the URL alone.
+    if files.is_web(location):  # There, fsspec's key is of the URL alone.
         return fs.info(path).get("ETag") or files.content_hash(location)
     # A store's own checksum spares a download.
     return files.content_hash(location) if files.is_local(location) else str(fs.ukey(path))

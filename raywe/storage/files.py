@@ -53,6 +53,10 @@ def is_local(location: str) -> bool:
     return isinstance(locate(location)[0], LocalFileSystem)
 
 
+def is_web(location: str) -> bool:
+    return location.startswith(("http://", "https://"))
+
+
 def absolute(location: str) -> str:
     """A form of `location` that means the same in another working directory."""
     fs, path = locate(location)
@@ -93,21 +97,27 @@ def _is_litter(path: str) -> bool:
 
 def suffix(location: str) -> str:
     """The lower-cased ending that tells a file's format: `.vec` for `a.vec.gz`."""
-    if infer_compression(location):
-        location = posixpath.splitext(location)[0]
-    return posixpath.splitext(location)[1].lower()
+    name = _without_query(location)
+    if infer_compression(name):
+        name = posixpath.splitext(name)[0]
+    return posixpath.splitext(name)[1].lower()
+
+
+def _without_query(location: str) -> str:
+    return location.partition("?")[0] if is_web(location) else location
 
 
 @contextmanager
 def open_bytes(location: str) -> Iterator[BinaryIO]:
     """Open a file for reading, decompressing it as its ending says."""
     fs, path = locate(location)
+    compression = infer_compression(_without_query(path))
     try:
-        if infer_compression(path) == "zip":
+        if compression == "zip":
             with fs.open(path, "rb") as archive, _only_member(location, archive) as file:
                 yield file
         else:
-            with fs.open(path, "rb", compression=infer_compression(path)) as file:
+            with fs.open(path, "rb", compression=compression) as file:
                 yield file
     except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
         cause = "no such file" if isinstance(error, FileNotFoundError) else error
@@ -196,6 +206,14 @@ def content_hash(location: str) -> str:
         while data := file.read(1 << 20):
             digest.update(data)
     return digest.hexdigest()
+
+
+def has_hash(location: str, xxh3: str) -> bool:
+    """Whether there is a file at `location` with this `content_hash`."""
+    try:
+        return content_hash(location) == xxh3
+    except (FileNotFoundError, IsADirectoryError, NotADirectoryError):
+        return False
 
 
 def refuse_overwriting_inputs(out: str, inputs: Iterable[str]) -> None:

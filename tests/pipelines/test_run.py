@@ -117,7 +117,8 @@ def test_the_quick_start_runs_outside_the_checkout_and_stays_on_loopback(tmp_pat
         assert {"127.0.0.1"} <= addresses <= {"127.0.0.1", "::1"}
 
     manifests = {path: path.read_text() for path in out.glob("*/manifest.json")}
-    again = subprocess.run([*command, "--method", "adversarial", "--set", "serve=null"], **options)
+    changes = "--set", "serve=null", "--out", f"{out}/"  # The same folder, spelt otherwise.
+    again = subprocess.run([*command, "--method", "adversarial", *changes], **options)
     assert json.loads(again.stdout)["translations"] == result["translations"]
     assert len(manifests) == 5
     assert {path: path.read_text() for path in manifests} == manifests

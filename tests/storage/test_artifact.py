@@ -1,5 +1,7 @@
 import errno
+import gzip
 import json
+import os
 import shutil
 import threading
 import uuid
@@ -13,6 +15,8 @@ import pytest
 import raywe
 from raywe import InputError
 from raywe.config.convert import ConvertJob
+from raywe.config.lm import LmJob
+from raywe.storage import files
 from raywe.storage.artifact import Artifact, is_current, recipe_of, write_artifact
 
 
@@ -39,6 +43,32 @@ def test_object_stores(tmp_path, monkeypatch):
     for value in (1, 2):
         save(location, value)
         assert stored(location) == value
+
+
+def test_a_bad_copy_in_the_cache_does_not_outlast_its_cause(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    save(location := f"memory://{uuid.uuid4().hex}/model", 1)
+    fs, path = files.locate(Artifact(location).address("values.npy"))
+    whole = fs.cat_file(path)
+    fs.pipe_file(path, whole[:-1])
+    with pytest.raises(InputError, match="damaged"):
+        stored(location)
+    fs.pipe_file(path, whole)
+    assert stored(location) == 1
+
+
+def test_a_download_clears_the_cache_of_copies_that_lie_unused(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    models = [f"memory://{uuid.uuid4().hex}/model" for _ in range(3)]
+    for value, location in enumerate(models):
+        save(location, value)
+    mapped, _ = (Artifact(location).array("values") for location in models[:2])
+    (notes := tmp_path / "raywe/notes.txt").touch()
+    for path in notes.parent.iterdir():
+        os.utime(path, (0, 0))
+    used = {Path(Artifact(location).local_path("values.npy")) for location in models[1:]}
+    assert set(notes.parent.iterdir()) == {notes, *used}
+    assert mapped[0] == stored(models[0]) == 0
 
 
 @pytest.mark.parametrize("fault", [KeyboardInterrupt(), OSError(errno.ENOSPC, "No space left")])
@@ -139,16 +169,40 @@ def test_a_result_is_current_only_for_the_same_settings_and_content(tmp_path):
     assert not is_current(out, recipe_of(job, [job.model]))
 
 
-def test_a_changed_file_behind_a_url_outdates_a_result(tmp_path):
+def test_a_result_is_current_by_any_path_to_its_inputs_but_not_by_another_name(tmp_path):
+    (tmp_path / "a.txt").write_text("a")
+    out, inputs = str(tmp_path / "out"), [str(tmp_path / "a.txt")]
+    job = LmJob(text="data/a", valid="a.txt", column="source/text", out=out)
+    recipe = recipe_of(job, inputs)
+    del recipe["locations"]  # As earlier versions stored it.
+    save(out, 1, recipe)
+    assert is_current(out, recipe_of(job.replace(text="../data/a/", valid="./a.txt"), inputs))
+    for change in {"valid": "a.csv"}, {"valid": None}, {"column": "target/text"}:
+        assert not is_current(out, recipe_of(job.replace(**change), inputs))
+
+
+@pytest.fixture
+def site(tmp_path):
+    """The URL at which `tmp_path` is served."""
     handler = partial(SimpleHTTPRequestHandler, directory=tmp_path)
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        url, recipes = f"http://127.0.0.1:{server.server_port}/a.vec", []
-        for content in ("a 1", "a 1", "a 2"):
-            (tmp_path / "a.vec").write_text(content)
-            recipes.append(recipe_of(ConvertJob(model=url, out="a"), [url]))
+        yield f"http://127.0.0.1:{server.server_port}"
         server.shutdown()
+
+
+def test_a_changed_file_behind_a_url_outdates_a_result(tmp_path, site):
+    url, recipes = f"{site}/a.vec", []
+    for content in ("a 1", "a 1", "a 2"):
+        (tmp_path / "a.vec").write_text(content)
+        recipes.append(recipe_of(ConvertJob(model=url, out="a"), [url]))
     assert recipes[0] == recipes[1] != recipes[2]
+
+
+def test_a_download_link_with_a_query_is_read_by_its_file_s_ending(tmp_path, site):
+    (tmp_path / "a.jsonl.gz").write_bytes(gzip.compress(b'{"text": "a b"}\n' * 9))
+    corpus = raywe.prepare(f"{site}/a.jsonl.gz?download=true", tmp_path / "out")
+    assert corpus.vocab.words.to_pylist() == ["a", "b"]
 
 
 def test_vectors_of_format_1_still_load(tmp_path):
