@@ -25,10 +25,9 @@ def train_on_ray(
     Servers outlive Train's own restarts and would keep the rounds after the checkpoint. So on any
     loss, servers and workers alike are replaced, and `start()` gives the latest checkpoint.
     """
-    workers, first = plan.schedule.workers, 0
+    workers = plan.schedule.workers
 
     def attempt() -> tuple[State, float]:
-        nonlocal first
         state, servers = start(), start_servers(shards, workers)
         try:
             ray.get(
@@ -44,7 +43,8 @@ def train_on_ray(
             for server in servers:
                 ray.kill(server)
 
-    return persevere(attempt, lambda: first, "a worker or server")
+    progress = plan.checkpoints.rounds if plan.checkpoints else lambda: 0
+    return persevere(attempt, progress, "a worker or server")
 
 
 def _run_workers(

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from raywe.storage import files
 from raywe.storage.artifact import (
     Artifact,
     ArtifactWriter,
@@ -65,6 +66,13 @@ class Checkpoints:
             if is_current(self.location, self.recipe)
             else None
         )
+
+    def rounds(self) -> int:
+        """How many the stored checkpoint has finished."""
+        files.locate(self.location)[0].invalidate_cache()  # Another process has written it.
+        if not is_current(self.location, self.recipe):
+            return 0
+        return len(Artifact(self.location).array("ledger"))
 
     def load(self) -> State | None:
         if not (artifact := checkpoint_to_resume(self.location, self.recipe)):

@@ -1,4 +1,5 @@
 import json
+import os
 
 import numpy as np
 import pytest
@@ -93,13 +94,14 @@ def test_only_the_same_command_resumes(topic_text, tmp_path, monkeypatch, caplog
     def save_and_stop(self, *arguments):
         save(self, *arguments)
         if next(saves) == 10:
+            assert self.rounds() == 11
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(Checkpoints, "save", save_and_stop)
         raywe.embed(topic_text, tmp_path, **settings, checkpoint_minutes=1e-9)
     with caplog.at_level("INFO", "raywe"):
-        again = raywe.embed(topic_text, tmp_path, **settings | change)
+        again = raywe.embed(os.path.relpath(topic_text), tmp_path, **settings | change)
 
     assert ("resuming from the checkpoint after round 11" in caplog.text) == resumes
     assert ("other settings or data" in caplog.text) != resumes
