@@ -42,8 +42,8 @@ def import_arrow_without_pandas() -> None:
 def import_numba_without_blas() -> None:
     """Numba imports scipy.linalg as it starts, only to choose a loop for `np.correlate`.
 
-    Compiled matrix products still find BLAS when they need it.
+    Compiled code, a user's too, still finds BLAS when it needs it: raywe depends on scipy.
     """
     import_module("numba")
     with _as_if_absent("scipy.linalg"):
-        import_module("numba.np.arraymath")
+        vars(import_module("numba.np.arraymath"))["_HAVE_BLAS"] = True

@@ -30,6 +30,6 @@ def test_a_users_process_keeps_pandas_in_arrow_and_blas_in_numba(tmp_path):
         "raywe.embed('a.txt')\n"
         "import numba, numpy, pandas, pyarrow\n"
         "print(pyarrow.table(pandas.DataFrame({'a': [1.0, numpy.nan]})).to_pydict())\n"
-        "print(numba.njit(lambda a: a @ a)(numpy.ones(3)))"
+        "print(numba.njit(lambda a: a @ a)(numpy.ones(3)), numba.np.arraymath._HAVE_BLAS)"
     )
-    assert printed(program, tmp_path) == ["{'a': [1.0, None]}", "3.0"]
+    assert printed(program, tmp_path) == ["{'a': [1.0, None]}", "3.0 True"]

@@ -41,6 +41,9 @@ def ray_cluster(address: str | None = None) -> Iterator[None]:
         return
     verbose = bool(os.environ.get("RAYWE_RAY_LOGS"))
     with ExitStack() as stack:
+        # `ray.init` replaces these two for good.
+        stack.callback(_handle_sigterm, signal.getsignal(signal.SIGTERM))
+        stack.callback(_put_back, {"PYTHONBREAKPOINT": os.environ.get("PYTHONBREAKPOINT")})
         if not verbose:
             stack.enter_context(_ray_silenced())
         # For Ray, `local` means a new Ray on this machine. Ours is that, and private.
@@ -51,6 +54,28 @@ def ray_cluster(address: str | None = None) -> Iterator[None]:
             stack.callback(ray.shutdown)
             _connect(address, verbose)
         yield
+
+
+@contextmanager
+def with_variables(**values: str) -> Iterator[None]:
+    """Set environment variables for the block.
+
+    `mock.patch.dict` would end by emptying the environment, under Ray's threads and the user's.
+    """
+    earlier = {name: os.environ.get(name) for name in values}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        _put_back(earlier)
+
+
+def _put_back(variables: dict[str, str | None]) -> None:
+    for name, value in variables.items():
+        if value is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = value
 
 
 def _connect(address: str, verbose: bool) -> None:
@@ -113,10 +138,10 @@ def _private_ray(verbose: bool) -> Iterator[None]:
         start_api_server = services.start_api_server
 
         def start_api_server_at_home(*args: Any, **options: Any) -> Any:
-            with mock.patch.dict(os.environ, HOME=home):  # Workers keep the user's own HOME.
+            with with_variables(HOME=home):  # Workers keep the user's own HOME.
                 return start_api_server(*args, **options)
 
-        stack.enter_context(mock.patch.dict(os.environ, environment, RAY_worker_niceness="0"))
+        stack.enter_context(with_variables(**environment, RAY_worker_niceness="0"))
         stack.enter_context(mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))
         stack.enter_context(
             mock.patch.object(services, "start_api_server", start_api_server_at_home)
@@ -150,8 +175,13 @@ def _raylet_pid() -> int:
 def _init(**options: Any) -> None:
     on_sigterm = signal.getsignal(signal.SIGTERM)
     ray.init(**options)
-    if callable(on_sigterm) and threading.current_thread() is threading.main_thread():
-        signal.signal(signal.SIGTERM, on_sigterm)  # Ray's handler skips our clean-up.
+    if callable(on_sigterm):
+        _handle_sigterm(on_sigterm)  # Ray's handler skips our clean-up.
+
+
+def _handle_sigterm(handler: Any) -> None:
+    if handler is not None and threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, handler)
 
 
 def _ignore(*_args: Any, **_options: Any) -> None:

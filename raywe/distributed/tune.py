@@ -1,10 +1,8 @@
 """Running an alignment search's trials on Ray Tune."""
 
-import os
 import tempfile
 from dataclasses import replace
 from typing import Any
-from unittest import mock
 
 from ray import tune
 
@@ -13,6 +11,7 @@ from raywe.alignment.trial import Arena, Outcome
 from raywe.distributed.fitting import last_line
 from raywe.distributed.growth import living_nodes
 from raywe.distributed.resources import share_out
+from raywe.distributed.runtime import with_variables
 from raywe.errors import RayweError
 
 TRIALS_PER_GPU = 4
@@ -88,7 +87,7 @@ def search_on_ray(search: Search) -> None:
     arena = replace(search.arena, spaces=replace(search.arena.spaces, device=device))
     with (
         tempfile.TemporaryDirectory(prefix="raywe-tune-", ignore_cleanup_errors=True) as folder,
-        mock.patch.dict(os.environ, _TUNE_ENVIRONMENT),
+        with_variables(**_TUNE_ENVIRONMENT),
     ):
         analysis = tune.run(
             tune.with_parameters(_Trial, arena=arena),

@@ -50,7 +50,8 @@ def train_network(
     if not runs_elsewhere(job.address):
         resolve_device(job.device)  # Raises now, and not once the data is prepared.
 
-    with write_resumably(job.out, kind, recipe) as (writer, work):
+    # Training seeds torch's own generator, from which the caller's program draws too.
+    with write_resumably(job.out, kind, recipe) as (writer, work), torch.random.fork_rng([]):
         if not is_current(f"{work}/data", recipe):
             with write_artifact(f"{work}/data", f"{kind}-data", recipe) as data_writer:
                 prepare(data_writer)

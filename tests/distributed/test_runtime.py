@@ -2,6 +2,7 @@
 
 import _thread
 import os
+import signal
 import subprocess
 import sys
 import threading
@@ -58,6 +59,21 @@ def test_only_the_first_connection_to_a_cluster_reports_metrics(monkeypatch):
         with runtime.ray_cluster("127.0.0.1:1"):
             pass
     assert reports == [True, False, False]
+
+
+def test_a_program_keeps_its_own_variables_and_signal_handler(monkeypatch):
+    def init(**_):
+        os.environ["PYTHONBREAKPOINT"] = "ray.util.rpdb._driver_set_trace"
+        signal.signal(signal.SIGTERM, print)
+
+    monkeypatch.setattr(ray, "init", init)
+    monkeypatch.setattr(runtime, "_raylet_pid", mock.Mock())
+    monkeypatch.setattr(runtime, "swept_if_killed", mock.MagicMock())
+    variables, handler = dict(os.environ), signal.getsignal(signal.SIGTERM)
+    with runtime.ray_cluster("local"):
+        monkeypatch.setenv("SET_MEANWHILE", "1")
+    assert dict(os.environ) == variables | {"SET_MEANWHILE": "1"}
+    assert signal.getsignal(signal.SIGTERM) is handler
 
 
 def test_train_itself_restarts_no_worker(tmp_path):

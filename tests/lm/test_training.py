@@ -212,3 +212,9 @@ def test_two_workers_learn_on_ray(private_ray, toy, toy_job):
     model = raywe.train_lm(workers=2, **toy_job)
     assert model.summary["epochs"] == 3
     assert raywe.evaluate("perplexity", model, toy / "test.txt").details["network"] < 2
+
+
+def test_training_leaves_the_caller_s_random_numbers_alone(toy_job):
+    before = torch.get_rng_state()
+    raywe.train_lm(**toy_job | {"epochs": 0.1, "trigram": False})
+    assert torch.equal(torch.get_rng_state(), before)
