@@ -56,5 +56,4 @@ def test_the_quick_start_runs(venv, extra, source, sources, tmp_path):
     assert package.startswith(str(venv)) and package.endswith("True")
     assert searched == (["[0 1 2]"] if extra else [])
 
-    job = shutil.copy(ROOT / "jobs/quickstart.yaml", tmp_path)
-    assert "dog -> chien" in run(venv / "bin/raywe", "run", job, cwd=tmp_path)
+    assert "dog -> chien" in run(venv / "bin/raywe", "run", "quickstart", cwd=tmp_path)

@@ -25,7 +25,7 @@ def run(
     """Run a whole job file. Stages whose inputs and settings are unchanged are reused.
 
     Args:
-        job: A YAML job file.
+        job: A YAML job file, or the name of one of raywe's own, such as quickstart or dictionary.
         set: Override one setting, as in --set embed.dim=100. May be repeated.
         out: The folder for the results.
         workers: Worker processes for training.

@@ -12,10 +12,26 @@ from ruamel.yaml.constructor import SafeConstructor
 from raywe.errors import InputError
 
 
+def ready_jobs() -> dict[str, Path]:
+    """raywe's own job files, by name. A wheel has them in the package, and a checkout beside it."""
+    package = Path(__file__).parents[1]
+    folder = package / "jobs" if (package / "jobs").is_dir() else package.parent / "jobs"
+    return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
+
+
 def read_job_file(path: str | os.PathLike[str]) -> dict[str, Any]:
-    """The mapping in a YAML 1.2 file, where `no` is Norwegian and `1e-4` a number."""
+    """The mapping in a YAML 1.2 file, where `no` is Norwegian and `1e-4` a number.
+
+    A name such as `quickstart`, if no file has it, means that one of the `ready_jobs`.
+    """
+    file = Path(path) if os.path.isfile(path) else ready_jobs().get(str(path), Path(path))
     try:
-        values = _parse(Path(path).read_bytes(), str(path))
+        values = _parse(file.read_bytes(), str(path))
+    except FileNotFoundError:
+        raise InputError(
+            f"{path}: no such file; raywe's own jobs need only their name: "
+            + ", ".join(ready_jobs())
+        ) from None
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
     if not isinstance(values, dict):

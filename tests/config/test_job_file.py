@@ -33,5 +33,13 @@ def test_faults_are_named(tmp_path, line, message):
 
 
 def test_a_missing_file(tmp_path):
-    with pytest.raises(InputError, match=r"j\.yaml: No such file"):
+    with pytest.raises(InputError, match=r"j\.yaml: no such file.* dictionary, embed"):
         load_job(tmp_path / "j.yaml")
+
+
+def test_a_ready_job_runs_by_name_unless_a_file_has_that_name(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "embed").mkdir()
+    assert load_job("embed", ["corpus=a.txt"])[1].corpus == ["a.txt"]
+    (tmp_path / "quickstart").write_text(f"{JOB}out: x")
+    assert load_job("quickstart")[0] != "dictionary"
