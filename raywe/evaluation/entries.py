@@ -12,12 +12,17 @@ def fold(entry: str) -> str:
     return unicodedata.normalize("NFC", entry.lower()).replace(" ", "_")
 
 
+def _fold_all(words: Sequence[str]) -> Sequence[str]:
+    """In one call, unless a word holds a line break. Most vocabularies are folded already."""
+    text = "\n".join(words)
+    if (folded := fold(text)) == text:
+        return words
+    return parts if len(parts := folded.split("\n")) == len(words) else list(map(fold, words))
+
+
 def spellings(words: Sequence[str], entries: Iterable[str]) -> dict[str, list[int]]:
     """For each folded entry, the rows of the words that fold to it, the most frequent first."""
-    folded = fold("\n".join(words)).split("\n")  # In one call, unless a word holds a line break.
-    if len(folded) != len(words):
-        folded = list(map(fold, words))
-    wanted = set(map(fold, entries))
+    folded, wanted = _fold_all(words), set(map(fold, entries))
     rows: dict[str, list[int]] = {}
     for row in compress(count(), map(wanted.__contains__, folded)):
         rows.setdefault(folded[row], []).append(row)

@@ -16,7 +16,7 @@ class WordIndex:
         self._passes, self._is_whole = 0, False
 
     def get(self, word: str) -> int | None:
-        if not self._is_whole:
+        if not (self._is_whole or word in self._rows):
             self.expect([word])
         return self._rows.get(word)
 
