@@ -3,7 +3,6 @@
 import asyncio
 import json
 import threading
-import time
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -21,10 +20,11 @@ from raywe.distributed.serve_scaling import Measured, replicas_for_load
 from raywe.errors import InputError
 from raywe.serving.bundling import Bundler
 from raywe.serving.catalog import Catalog, guided_pairs
+from raywe.serving.chores import repeat
 from raywe.serving.endpoint import Endpoint
 from raywe.serving.memory import tend_memory
 from raywe.serving.metrics import Metrics
-from raywe.serving.models import Latest, Pair, open_translation_model
+from raywe.serving.models import CHANGED, Latest, Pair, open_translation_model
 from raywe.serving.schema import Refusal
 from raywe.serving.translation import Translation
 
@@ -33,7 +33,6 @@ GROW_SECONDS, SHRINK_SECONDS = 10, 120
 METRICS_SECONDS = 2
 QUIET = {"enable_access_log": False, "log_level": "WARNING"}
 """At INFO, a record is built for each request even with the access log off."""
-_CHANGED = "A model's kind or languages have changed; restart the server if this lasts"
 
 
 class Words(Measured):
@@ -53,12 +52,13 @@ class Words(Measured):
         self._own_key = self._prefix + context.replica_id.unique_id
         catalog = Latest(job.models, lambda locations: Catalog.open(locations, guided))
         catalog.follow(job.reload_seconds, self._metrics.count_reload)
-        # One replica does most with full batches. A second group is what gives another one work.
-        bundler = Bundler(self._decode, groups=1 if job.max_replicas == 1 else 2)
+        # One replica does most with full batches. Each further one needs a group to get work.
+        groups = 1 if job.max_replicas == 1 else max(2, job.min_replicas)
+        bundler = Bundler(self._decode, groups)
         translation = Translation(job, self._metrics, bundler)
         self._endpoint = Endpoint(catalog, translation, lambda: asyncio.to_thread(self._snapshots))
         self._publishing = threading.Lock()
-        threading.Thread(target=self._keep_publishing, daemon=True).start()
+        repeat(METRICS_SECONDS, self._publish)
         tend_memory()
         super().__init__(cores=1)
 
@@ -67,11 +67,9 @@ class Words(Measured):
 
     async def _decode(self, pair: Pair, texts: list[str], top: int) -> list[list[str]]:
         if self._sentences is None:
-            raise Refusal(503, _CHANGED)
+            raise Refusal(503, CHANGED)
         try:
             return await self._sentences.remote(pair, texts, top)
-        except KeyError:
-            raise Refusal(503, _CHANGED) from None
         # Serve turns only gRPC's UNAVAILABLE into an error of its own.
         except (ray.exceptions.RayActorError, RayServeException, grpc.RpcError):
             raise Refusal(503, "The sentence translator is restarting; try again shortly") from None
@@ -82,11 +80,6 @@ class Words(Measured):
     def __del__(self) -> None:
         """Serve calls this when it stops a replica, whose last counts would otherwise be lost."""
         if hasattr(self, "_publishing"):
-            self._publish()
-
-    def _keep_publishing(self) -> None:
-        while True:
-            time.sleep(METRICS_SECONDS)
             self._publish()
 
     def _publish(self) -> None:
@@ -111,7 +104,12 @@ class Sentences(Measured):
         super().__init__(cores=threads)
 
     async def __call__(self, pair: Pair, texts: list[str], top: int) -> list[list[str]]:
-        return await self._decoder(pair, texts, top)
+        try:
+            return await self._decoder(pair, texts, top)
+        except Refusal:
+            raise
+        except Exception as error:  # Serve logs it, and its message may quote the request.
+            raise RuntimeError(type(error).__name__).with_traceback(error.__traceback__) from None
 
 
 class Placement(NamedTuple):

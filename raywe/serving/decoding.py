@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from typing import Any, NamedTuple
 
 import torch
 
@@ -12,14 +13,24 @@ from raywe.errors import InputError
 from raywe.lm.model import KIND, LanguageModel
 from raywe.seq2seq.translator import RunningSearch, Translator
 from raywe.serving.batching import Batcher
+from raywe.serving.bundling import FULL_TEXTS
 from raywe.serving.joining import Joiner
-from raywe.serving.models import Latest, Pair, open_translation_model, pair_of
+from raywe.serving.models import CHANGED, Latest, Pair, open_translation_model, pair_of
+from raywe.serving.schema import Refusal
 from raywe.storage.artifact import Artifact
-from raywe.text.sentences import SENTENCES_PER_CALL, translate_by_sentence
+from raywe.text.sentences import translate_by_sentence
 from raywe.text.translating import Hypothesis, SentenceTranslator
 from raywe.translation.guided import GuidedTranslator, direction_for
 
 BATCH_SENTENCES = 64
+
+
+class _Kind(NamedTuple):
+    """Sentences of one kind may share a search."""
+
+    model: Any
+    beam: int
+    owner: object = None
 
 
 class Decoder:
@@ -29,39 +40,36 @@ class Decoder:
     """
 
     def __init__(self, job: ServeJob, threads: int) -> None:
-        self._job = job
+        self._job, self._settings = job, job.model_dump(include=set(SearchSettings.model_fields))
         size = job.batch_size or BATCH_SENTENCES * 5 // max(5, job.beam)
-        self._joiner: Joiner[tuple[Translator, int]] = Joiner(self._start, size, threads)
-        self._batcher: Batcher[tuple[SentenceTranslator, int], list[Hypothesis]] = Batcher(
+        self._joiner: Joiner[_Kind] = Joiner(self._start, size, threads)
+        self._batcher: Batcher[_Kind, list[Hypothesis]] = Batcher(
             self._search, size, threads, partial(torch.set_num_threads, 1)
         )
         self.models = Latest(job.artifacts(), lambda _: self._load())
 
     async def __call__(self, pair: Pair, texts: list[str], top: int) -> list[list[str]]:
-        model, beam = self.models.current[pair], max(self._job.beam, top)
+        if (model := self.models.current.get(pair)) is None:
+            raise Refusal(503, CHANGED)
+        search = self._joiner if isinstance(model, Translator) and model.can_join else self._batcher
+        kind = _Kind(model, max(self._job.beam, top))
 
         async def decode(sentences: list[str]) -> list[list[str]]:
-            if isinstance(model, Translator) and model.can_join:
-                found = await self._joiner((model, beam), sentences)
-            else:
-                found = await self._batcher((model, beam), sentences)
+            try:
+                found = await search(kind, sentences)
+            except Exception:  # Another caller's sentence may be to blame.
+                found = await search(kind._replace(owner=object()), sentences)
             return [[one.text for one in ranked] for ranked in found]
 
-        abilities = replace(model.abilities, per_call=SENTENCES_PER_CALL)
+        # So that a full bundle takes one turn, even if some of its texts have two sentences.
+        abilities = replace(model.abilities, per_call=2 * FULL_TEXTS)
         return [ranked[:top] for ranked in await translate_by_sentence(decode, texts, abilities)]
 
-    def _start(self, key: tuple[Translator, int]) -> RunningSearch:
-        model, beam = key
-        return RunningSearch(
-            model, SearchSettings(beam=beam, length_penalty=self._job.length_penalty)
-        )
+    def _start(self, kind: _Kind) -> RunningSearch:
+        return RunningSearch(kind.model, SearchSettings(**self._settings | {"beam": kind.beam}))
 
-    def _search(
-        self, key: tuple[SentenceTranslator, int], sentences: list[str]
-    ) -> list[list[Hypothesis]]:
-        model, beam = key
-        settings = self._job.model_dump(include={"length_penalty", "batch_size"})
-        return model.search(sentences, beam=beam, **settings)
+    def _search(self, kind: _Kind, sentences: list[str]) -> list[list[Hypothesis]]:
+        return kind.model.search(sentences, **self._settings | {"beam": kind.beam})
 
     def _load(self) -> dict[Pair, SentenceTranslator]:
         members: dict[Pair, list[Translator]] = {}
@@ -72,7 +80,7 @@ class Decoder:
         ensembles = {pair: Translator.ensemble(models) for pair, models in members.items()}
         translators: dict[Pair, SentenceTranslator] = {**guided_translators(self._job), **ensembles}
         for translator in translators.values():
-            translator.search(["a"])  # Packs the weights and compiles, before any request.
+            translator.search(["a"], **self._settings)  # Packs and compiles, before any request.
         return translators
 
 

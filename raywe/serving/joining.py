@@ -1,12 +1,11 @@
 """Continuous batching: a text joins a running search at its next step, and leaves as it ends."""
 
 import asyncio
-import threading
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
-from queue import SimpleQueue
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 Key = TypeVar("Key", bound=Hashable)
@@ -73,26 +72,25 @@ class Joiner(Generic[Key]):
             worker.given += 1
             shares.setdefault(worker, []).append(_Item(call, position, text))
         for worker, items in shares.items():
-            worker.inbox.put((key, items))
+            worker.thread.submit(worker.work, key, items)
         return await call.reply
 
 
 class _Worker:
+    """Its thread ends when it is dropped, and Python's exit waits for the texts under way."""
+
     def __init__(self, start: Callable[[Any], Running], size: int) -> None:
-        self.inbox: SimpleQueue[tuple[Any, list[_Item]]] = SimpleQueue()
-        self.given = self.done = 0  # Each is written by one thread only.
+        self.thread = ThreadPoolExecutor(1)
+        self.given = self._taken = self.done = 0  # Each is written by one thread only.
         self._start, self._size = start, size
         self._lanes: dict[Any, _Lane] = {}
-        threading.Thread(target=self._work, daemon=True).start()
 
-    def _work(self) -> None:
-        while True:
-            while not (self._lanes and self.inbox.empty()):
-                self._receive(*self.inbox.get())
-            self._lanes = {key: lane for key, lane in self._lanes.items() if self._turn(key, lane)}
-
-    def _receive(self, key: Any, items: list[_Item]) -> None:
+    def work(self, key: Any, items: list[_Item]) -> None:
+        """Step all lanes until they are done, or until more is given: that call then goes on."""
         self._lanes.setdefault(key, _Lane()).waiting += items
+        self._taken += len(items)
+        while self._lanes and self._taken == self.given:
+            self._lanes = {key: lane for key, lane in self._lanes.items() if self._turn(key, lane)}
 
     def _turn(self, key: Any, lane: _Lane) -> bool:
         """Take one step, and say whether the lane has more to do."""

@@ -22,7 +22,7 @@ class Dictionary:
     def __init__(self, alignment: Alignment) -> None:
         self.alignment = alignment
         self._find, self._words = alignment.source.find, alignment.target.words
-        self._find("")  # Builds the index, before any request.
+        alignment.source.index.complete()  # Before any request.
         rows = alignment.retriever.source.table_rows
         self._listed, self._width = rows.shape
         # Flat views, which slice faster than arrays and give Python's own numbers.

@@ -3,8 +3,9 @@
 import ctypes
 import gc
 import platform
-import threading
-import time
+from functools import partial
+
+from raywe.serving.chores import repeat
 
 TIDY_SECONDS = 5
 YOUNG_OBJECTS = 20_000
@@ -16,15 +17,13 @@ def tend_memory() -> None:
     gc.collect()
     gc.freeze()  # A full collection now sees only what requests and reloads have made.
     gc.set_threshold(YOUNG_OBJECTS)
-    threading.Thread(target=_keep_tidying, daemon=True).start()
-
-
-def _keep_tidying() -> None:
     libc = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
-    while True:
-        time.sleep(TIDY_SECONDS)
-        gc.collect()
-        # glibc gives threads up to 8 heaps for each core, and each keeps what was freed in it. So a
-        # replica would gain a megabyte whenever one of its background threads used another heap.
-        if libc:
-            libc.malloc_trim(0)
+    repeat(TIDY_SECONDS, partial(_tidy, libc))
+
+
+def _tidy(libc: ctypes.CDLL | None) -> None:
+    gc.collect()
+    # glibc gives threads up to 8 heaps for each core, and each keeps what was freed in it. So a
+    # replica would gain a megabyte whenever one of its background threads used another heap.
+    if libc:
+        libc.malloc_trim(0)

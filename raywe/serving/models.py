@@ -1,12 +1,11 @@
 """Opening models that translate, and following their new versions."""
 
 import logging
-import threading
-import time
 from collections.abc import Callable, Sequence
 from typing import Generic, TypeVar
 
 from raywe.errors import AlignmentFailedError, InputError
+from raywe.serving.chores import repeat
 from raywe.storage import files
 from raywe.storage.artifact import Artifact
 
@@ -14,6 +13,8 @@ log = logging.getLogger(__name__)
 
 Pair = tuple[str, str]
 T = TypeVar("T")
+
+CHANGED = "A model's kind or languages have changed; restart the server if this lasts"
 
 
 def open_translation_model(location: str) -> Artifact:
@@ -53,13 +54,11 @@ class Latest(Generic[T]):
         """Call `refresh` this often in the background, and `report` each outcome."""
 
         def poll() -> None:
-            while True:
-                time.sleep(seconds)
-                if outcome := self.refresh():
-                    report(outcome)
+            if outcome := self.refresh():
+                report(outcome)
 
         if seconds:
-            threading.Thread(target=poll, daemon=True).start()
+            repeat(seconds, poll)
 
     def refresh(self) -> str | None:
         """Load any new version. Says `loaded` or `refused`, or None if there is none."""

@@ -1,12 +1,22 @@
 """Tiny alignments whose right answers are known, because each pair of words shares a vector."""
 
+import asyncio
 from dataclasses import replace
+from functools import partial
 
+import httpx
 import numpy as np
 import pytest
+from starlette.routing import request_response
 
 import raywe
 from raywe.alignment.alignment import Alignment
+from raywe.config.serve import ServeSettings
+from raywe.serving.catalog import Catalog
+from raywe.serving.endpoint import Endpoint
+from raywe.serving.metrics import Metrics
+from raywe.serving.models import Latest
+from raywe.serving.translation import Translation
 from raywe.text.subwords import NgramHasher
 from raywe.text.tokenize import Tokenizer
 from raywe.vectors.neighbours import unit
@@ -78,3 +88,49 @@ def french_lm(tmp_path_factory):
     (folder / "fr").write_text((WORDS["fr"] + "\n") * 100)
     raywe.train_lm(folder / "fr", folder / "model", dim=16, epochs=1, validations=1, threads=1)
     return str(folder / "model")
+
+
+class Client:
+    """An endpoint in this process, and calls to it."""
+
+    def __init__(self, run, models, decode=None, **settings):
+        self._run, self.catalog, metrics = run, Latest(models, Catalog.open), Metrics()
+
+        async def two_replicas():
+            await asyncio.sleep(0.01)
+            return [metrics.snapshot()] * 2
+
+        translation = Translation(ServeSettings(**settings), metrics, decode)
+        app = request_response(Endpoint(self.catalog, translation, two_replicas).answer)
+        self.http = httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://test")
+
+    def get(self, path, **options):
+        return self._run(self.http.get(path, **options))
+
+    def post(self, path, status=200, **options):
+        response = self._run(self.http.post(path, **options))
+        assert response.status_code == status, response.text
+        assert status == 200 or list(response.json()) == ["error"]
+        return response.json()
+
+    def translate(self, q, status=200, **fields):
+        fields = {"q": q, "source": "en", "target": "fr", **fields}
+        return self.post("/translate", status, json=fields)
+
+
+@pytest.fixture(scope="module")
+def run():
+    """Runs a coroutine. An endpoint lives on one event loop, which outlasts each call."""
+    with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
+        yield runner.run
+
+
+@pytest.fixture(scope="module")
+def connect(run):
+    """Makes a `Client` from models, a `decode` for their sentences, and settings."""
+    return partial(Client, run)
+
+
+@pytest.fixture(scope="module")
+def client(connect, models):
+    return connect(models)

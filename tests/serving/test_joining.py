@@ -10,6 +10,7 @@ import raywe
 from raywe.config.serve import ServeJob
 from raywe.serving.decoding import Decoder
 from raywe.serving.joining import Joiner
+from raywe.serving.schema import Refusal
 
 
 class Counting:
@@ -76,6 +77,40 @@ def test_a_failure_reaches_only_its_own_search():
     for _ in range(2):
         failed, done = asyncio.run(gather(joiner, [("bad", [*"123"]), ("a", ["22"])]))
         assert isinstance(failed, ValueError) and done == ["a22"]
+
+
+def test_the_threads_end_with_their_joiner():
+    before, joiner = set(threading.enumerate()), Joiner(Counting, size=1, threads=2)
+    asyncio.run(joiner("", ["1", "2"]))
+    threads = set(threading.enumerate()) - before
+    del joiner
+    for thread in threads:
+        thread.join(30)
+    assert [thread.is_alive() for thread in threads] == [False] * 2
+
+
+@pytest.mark.parametrize("can_join", [True, False])
+def test_a_bad_sentence_fails_only_its_own_caller(translator, monkeypatch, can_join):
+    decoder = Decoder(ServeJob(models=[translator], device="cpu"), threads=1)
+    model, texts = decoder.models.current["de", "fr"], ["der hund", "katze", "ein haus"]
+    expected, code = model.nbest(texts, 1), model.languages.target
+
+    def decode(tokens, unknown):
+        if unknown:
+            raise ValueError
+        return type(code).decode(code, tokens)
+
+    monkeypatch.setattr(code, "unknown_words", lambda text: [text] * (text == "katze"))
+    monkeypatch.setattr(code, "decode", decode)
+    monkeypatch.setattr(type(model), "can_join", can_join)
+    first, bad, last = asyncio.run(gather(decoder, [(("de", "fr"), [text], 1) for text in texts]))
+    assert isinstance(bad, ValueError) and first + last == expected[::2]
+
+
+def test_a_direction_that_a_reload_has_removed_is_refused(translator):
+    decoder = Decoder(ServeJob(models=[translator], device="cpu"), threads=1)
+    with pytest.raises(Refusal, match="languages have changed"):
+        asyncio.run(decoder(("fr", "de"), ["chat"], 1))
 
 
 @pytest.mark.parametrize("size", [1, 3])
