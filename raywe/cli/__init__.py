@@ -4,11 +4,12 @@ import atexit
 import gc
 import logging
 import os
+import shlex
 import signal
 import sys
 from types import FrameType
 
-from cyclopts import App, CycloptsError, Parameter
+from cyclopts import App, CycloptsError, Parameter, UnknownOptionError, UnusedCliTokensError
 
 from raywe.errors import InputError, RayweError
 
@@ -55,7 +56,7 @@ def main() -> None:
         build_app()(sys.argv[1:], exit_on_error=False, print_error=False)
         sys.stdout.flush()
     except CycloptsError as error:
-        _fail(str(error), InputError.exit_status)
+        _fail(_explain(error), InputError.exit_status)
     except RayweError as error:
         _fail(str(error), error.exit_status)
     except BrokenPipeError:  # The reader, such as `head`, has what it wants.
@@ -65,6 +66,17 @@ def main() -> None:
         _fail(f"{place}{error.strerror or error}", InputError.exit_status)
     except KeyboardInterrupt:
         _fail("interrupted", 128 + signal.SIGINT)
+
+
+def _explain(error: CycloptsError) -> str:
+    command, message = " ".join(["raywe", *(error.command_chain or ())]), str(error)
+    if not isinstance(error, UnusedCliTokensError | UnknownOptionError):
+        return message
+    if isinstance(error, UnusedCliTokensError):
+        message = f"Too many arguments: {shlex.join(error.unused_tokens or ())}."
+    if command == "raywe run":
+        return f"{message} Give each of a job's settings as --set NAME=VALUE."
+    return f"{message} See `{command} --help`."
 
 
 def _collect_garbage_less() -> None:

@@ -9,6 +9,7 @@ from cyclopts import Parameter
 from pydantic.fields import FieldInfo
 
 from raywe.config.base import Job
+from raywe.errors import InputError
 from raywe.imports import import_arrow_without_pandas
 
 J = TypeVar("J", bound=Job)
@@ -51,7 +52,9 @@ def job_command(
                 flags[name] = (
                     list(values[position:]) if _is_list(fields[name]) else values[position]
                 )
-            job = job_class.parse(_read_config(config) | flags)
+            settings = _read_config(config) | flags
+            _refuse_missing(fields, settings, arguments)
+            job = job_class.parse(settings)
             import_arrow_without_pandas()
             result = handler(job)
             if result:
@@ -68,6 +71,16 @@ def job_command(
         return command
 
     return decorate
+
+
+def _refuse_missing(
+    fields: Mapping[str, FieldInfo], settings: Mapping[str, Any], arguments: tuple[str, ...]
+) -> None:
+    """Name a missing setting as --help does. A misspelt one is the likelier fault, if any."""
+    for name, field in fields.items():
+        if field.is_required() and name not in settings and settings.keys() <= fields.keys():
+            spelt = name.upper() if name in arguments else f"--{name.replace('_', '-')}"
+            raise InputError(f"{spelt} is missing. {field.description or ''}".rstrip())
 
 
 def _own_first(job_class: type[Job]) -> dict[str, FieldInfo]:

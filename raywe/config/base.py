@@ -60,11 +60,23 @@ class Settings(BaseModel):
     def _refuse_unknown_keys(cls, values: Any) -> Any:
         for key in values if isinstance(values, Mapping) else ():
             if key not in cls.model_fields:
-                close = difflib.get_close_matches(str(key), cls.model_fields, n=1)
-                known = ", ".join(cls.model_fields)
-                hint = f"did you mean {close[0]!r}?" if close else f"known: {known}"
+                close = " or ".join(map(repr, cls._likely_meant(str(key))))
+                hint = (
+                    f"did you mean {close}?" if close else f"known: {', '.join(cls.model_fields)}"
+                )
                 raise ValueError(f"unknown setting {key!r}; {hint}")
         return values
+
+    @classmethod
+    def _likely_meant(cls, key: str) -> list[str]:
+        """The sections' settings of this name, or else the one that is spelt most like it."""
+        inner = [
+            f"{name}.{key}"
+            for name, field in cls.model_fields.items()
+            for kind in (field.annotation, *get_args(field.annotation))
+            if key in getattr(kind, "model_fields", ())
+        ]
+        return inner or difflib.get_close_matches(key, cls.model_fields, n=1)
 
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> Self:
@@ -114,11 +126,14 @@ class TrainingSettings(PlacementSettings):
     """Where to compute; auto takes a GPU when there is one."""
 
 
+_CAUSES = {"missing": "must be given", "model_type": "is a section, with settings of its own"}
+
+
 def describe_invalid(error: ValidationError) -> str:
     """One line that names each invalid setting and why."""
     problems = []
     for problem in error.errors():
-        cause = problem["msg"].removeprefix("Value error, ")
+        cause = _CAUSES.get(problem["type"]) or problem["msg"].removeprefix("Value error, ")
         if problem["type"] not in ("missing", "value_error"):
             cause += f", not {problem['input']!r}"
         name = ".".join(map(str, problem["loc"]))

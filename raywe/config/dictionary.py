@@ -31,6 +31,8 @@ class Side(Settings):
     @classmethod
     def _prefer_real_text(cls, values: object) -> object:
         """So that --set source.corpus=... turns the quick start into a real job."""
+        if isinstance(values, str):
+            raise ValueError("is a section; set its corpus or vectors, as in source.corpus=en.txt")
         if isinstance(values, dict) and (values.get("corpus") or values.get("vectors")):
             return values | {"generated": None}
         return values
@@ -39,7 +41,8 @@ class Side(Settings):
     def _check_origin(self) -> Self:
         given = [name for name in ("corpus", "vectors", "generated") if getattr(self, name)]
         if len(given) != 1:
-            raise ValueError("give one of corpus, vectors and generated")
+            advice = f"; {given[0]}=null clears that one" if given else ""
+            raise ValueError(f"give one of corpus, vectors and generated{advice}")
         if self.generated and self.lang not in ("en", "fr"):
             raise ValueError("only en and fr can be generated")
         return self

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 import urllib.request
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
@@ -16,6 +17,7 @@ from raywe.config.lexicon import LexiconJob
 from raywe.config.lm import LmJob
 from raywe.config.serve import ServeJob
 from raywe.config.text import PrepareJob
+from raywe.errors import InputError
 from raywe.evaluation.bli import score_bli
 from raywe.evaluation.score import Score
 from raywe.pipelines.align import run_align
@@ -91,11 +93,8 @@ def run_dictionary(job: DictionaryJob, reuse: bool = False) -> DictionaryRun:
 
 def _check_inputs(job: DictionaryJob) -> list[tuple[str, str]]:
     """Find now the faults that would stop a later stage. Returns the pairs to score with."""
-    for side in (job.source, job.target):
-        if side.corpus:
-            find_inputs(_embed_job(job, side, side.corpus))
-        elif side.vectors and not is_artifact(side.vectors):
-            files.expand([side.vectors])
+    _check_side(job, "source", job.source)
+    _check_side(job, "target", job.target)
     AlignJob.parse(_given(job.align) | {"source": "-", "target": "-"})
     for dictionary in filter(None, [job.align.dictionary, job.align.test_dictionary]):
         files.refuse_overwriting_inputs(f"{job.out}/lexicon.tsv", [dictionary])
@@ -111,6 +110,17 @@ def _check_inputs(job: DictionaryJob) -> list[tuple[str, str]]:
             (en, fr) if job.source.lang == "en" else (fr, en) for en, fr in generated_dictionary()
         ]
     return []
+
+
+def _check_side(job: DictionaryJob, name: str, side: Side) -> None:
+    try:
+        if side.corpus:
+            find_inputs(_embed_job(job, side, side.corpus))
+        elif side.vectors and not is_artifact(side.vectors):
+            files.expand([side.vectors])
+    except InputError as error:  # A job has settings where a command has flags.
+        cause = re.sub(r"--(encoding|column)\b", rf"--set {name}.\1=NAME", str(error))
+        raise InputError(f"{name}.{'corpus' if side.corpus else 'vectors'}: {cause}") from None
 
 
 def _vectors(job: DictionaryJob, side: Side, reuse: bool) -> str:

@@ -45,7 +45,11 @@ def test_job_files_are_yaml_1_2(tmp_path):
         ("embed", "expected name=value"),
         ("kind=poem", "unknown kind 'poem'"),
         ("target.lang=en", "are the same"),
-        ("target.corpus=missing.txt", "missing.txt: no such file"),
+        ("target.corpus=missing.txt", "target.corpus: missing.txt: no such file"),
+        (f"target.corpus={ROOT}/docs/dictionary.png", "with --set target.encoding=NAME"),
+        ("corpus=a.txt", "did you mean 'source.corpus' or 'target.corpus'?"),
+        ("source=a.txt", "as in source.corpus="),
+        ("embed=fast", "embed: is a section"),
         ("evaluate.dictionary=missing.txt", "missing.txt: no such file"),
         ("align.method=supervised", "dictionary"),
         ("serve.host=0.0.0.0", "RAYWE_API_KEY"),
@@ -55,6 +59,20 @@ def test_a_bad_job_is_refused_before_any_work(tmp_path, override, message):
     with pytest.raises(raywe.InputError, match=re.escape(message)):
         raywe.run(QUICKSTART, [override], out=tmp_path / "out")
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("embed a.txt vectors", "--out is missing. The folder to write."),
+        ("similar vectors", "WORDS is missing."),
+        ("align en fr en-fr", "Too many arguments: en-fr. See `raywe align --help`."),
+        ("run quickstart --set out=a embed.dim=9", "embed.dim=9. Give each of a job's settings"),
+        ("run quickstart --dim 9", "as --set NAME=VALUE"),
+    ],
+)
+def test_a_slip_on_the_command_line_is_explained(command, line, message):
+    assert message in command(*line.split(), status=2).err
 
 
 def test_the_job_turns_a_dictionary_whose_header_says_so(tmp_path):
