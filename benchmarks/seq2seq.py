@@ -10,15 +10,17 @@ europarl                 en-fr, on the file's own splits
 memory                   the peak memory of preparing and streaming 1 and 10 times Europarl
 training                 beside JoeyNMT; needs --joeynmt, the Python of an environment that has it
 decoding                 --model beside --joeynmt and --ctranslate2, all with the same weights
+precision                how far --model's default scores are from those in float32
 """
 
 import argparse
 import json
+import os
 import resource
 import subprocess
 import sys
-import time
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 
@@ -26,6 +28,7 @@ import numpy as np
 import pyarrow.parquet as pq
 import sacrebleu
 import torch
+from seq2seq_peers import RUNS, median_speed
 
 from raywe.config.job_file import apply_overrides
 from raywe.config.seq2seq import Seq2SeqJob, Seq2SeqSettings
@@ -42,6 +45,7 @@ from raywe.text.parallel import ParallelText
 from raywe.training.worker import Worker
 
 TEST = "test_2016_flickr"
+PRECISIONS = "auto", "fp32"
 SUMMARY = ("epochs", "train_seconds", "valid_loss", "parameters", "device", "precision", "batch")
 
 
@@ -144,8 +148,8 @@ def hand_over(args, shape, languages, texts):
     return folder
 
 
-def run_peer(python, part, folder):
-    command = [python, Path(__file__).with_name("seq2seq_peers.py"), part, folder]
+def run_peer(python, part, *arguments):
+    command = [python, Path(__file__).with_name("seq2seq_peers.py"), part, *arguments]
     done = subprocess.run(command, capture_output=True, text=True)
     if done.returncode:
         sys.exit(f"{part} failed:\n{done.stderr[-2000:]}")
@@ -164,8 +168,8 @@ def training(args):
     peer = run_peer(args.joeynmt, "joeynmt_training", folder)
     yield {"system": "JoeyNMT", **peer}
     minutes = (peer["seconds"] / 4 + pairs.meta["seconds"]) / 60
-    for precision in ("auto", "fp32"):
-        run = settings.replace(max_minutes=minutes, precision=precision, batch_tokens=1024)
+    for name in PRECISIONS:
+        run = settings.replace(max_minutes=minutes, precision=name, batch_tokens=1024)
         summary = Plan(run, pairs.location)(Worker(torch.device("cpu"), args.threads)).summary
         speed = summary["tokens"] / summary["train_seconds"]
         yield {
@@ -177,40 +181,53 @@ def training(args):
         }
 
 
-def decoding(args):
-    """Beam 5 in float32, in batches of 64 sentences of like length. Only raywe also tokenises."""
+def decoded(args):
+    """The model, and the pairs to decode, longest first."""
     model = Translator.read(Artifact(args.model or args.work / "transformer"), "cpu")
-    code, test = model.languages.source, multi30k(args, TEST).read(args.sentences)
-    order = np.argsort([len(ids) for ids in code.encode(test.source)])[::-1]
-    sources, targets = ([side[row] for row in order] for side in test)
-    folder = hand_over(args, model.shapes[0], model.languages, {"test.en": sources})
-    weights = {name: p.detach().numpy() for name, p in model.networks[0].named_parameters()}
-    np.savez(folder / "weights.npz", **weights)
+    pairs = multi30k(args, args.split).read(args.sentences)
+    order = np.argsort([len(ids) for ids in model.languages.source.encode(pairs.source)])[::-1]
+    os.environ["OMP_NUM_THREADS"] = str(args.threads)
+    return model, *([side[row] for row in order] for side in pairs)
 
-    torch.set_num_threads(args.threads)
-    model.search(sources[:8])
-    start = time.perf_counter()
-    ours = [ranked[0].text for ranked in model.search(sources)]
-    speed = len(sources) / (time.perf_counter() - start)
-    bleu = sacrebleu.corpus_bleu(ours, [targets]).score
-    yield {"system": "raywe", "sentences_per_second": speed, "bleu": bleu}
+
+def decoding(args):
+    """Beam 5, in batches of 64 sentences of like length. Only raywe also tokenises."""
+    model, sources, targets = decoded(args)
+    folder = hand_over(args, model.shapes[0], model.languages, {"test.en": sources})
+    np.savez(folder / "weights.npz", **model.members[0].weights)
+    results, code = {}, model.languages.target
+    for name in PRECISIONS:
+        speed, found = median_speed(partial(model.search, precision=name), sources, RUNS)
+        results[f"raywe {name}"] = {"sentences_per_second": speed}, [f[0].text for f in found]
     numbers = {token: number for number, token in enumerate(code.tokens)}
-    for name in ("ctranslate2", "joeynmt"):
+    for name, *more in (["ctranslate2", "int8"], ["ctranslate2", "float32"], ["joeynmt"]):
         if python := getattr(args, name):
-            peer = run_peer(python, f"{name}_decoding", folder)
-            theirs = [code.decode([numbers[piece] for piece in row]) for row in peer.pop("pieces")]
-            yield {
-                "system": name,
-                **peer,
-                "bleu": sacrebleu.corpus_bleu(theirs, [targets]).score,
-                "same_output": float(np.mean(list(map(str.__eq__, ours, theirs)))),
-                "ratio": speed / peer["sentences_per_second"],
-            }
+            peer = run_peer(python, f"{name}_decoding", folder, *more)
+            texts = [code.decode([numbers[piece] for piece in row]) for row in peer.pop("pieces")]
+            results[" ".join([name, *more])] = peer, texts
+    for system, (figures, texts) in results.items():
+        yield {
+            "system": system,
+            **figures,
+            "bleu": sacrebleu.corpus_bleu(texts, [targets]).score,
+            "same_as_fp32": float(np.mean(list(map(str.__eq__, results["raywe fp32"][1], texts)))),
+            "ratio": results["raywe auto"][0]["sentences_per_second"]
+            / figures["sentences_per_second"],
+        }
+
+
+def precision(args):
+    """Errors in the references' log-probabilities, of whole sentences and for each token."""
+    model, *sides = decoded(args)
+    (usual, lengths), (exact, _) = (np.transpose(model.score(*sides, p)) for p in PRECISIONS)
+    for unit, errors in {"sentence": usual - exact, "token": (usual - exact) / lengths}.items():
+        yield {"error_per": unit, "mean": abs(errors).mean(), "most": abs(errors).max()}
 
 
 def main():
     parts = {
-        f.__name__: f for f in (transformer, attention, lstm, europarl, memory, training, decoding)
+        f.__name__: f
+        for f in (transformer, attention, lstm, europarl, memory, training, decoding, precision)
     }
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -225,6 +242,7 @@ def main():
     parser.add_argument("--ctranslate2", metavar="PYTHON")
     parser.add_argument("--model", help="a Transformer; otherwise that of the transformer part")
     parser.add_argument("--updates", type=int, default=2000, help="for JoeyNMT")
+    parser.add_argument("--split", default=TEST, help="to decode, such as val")
     parser.add_argument("--sentences", type=int, default=1000)
     parser.add_argument("--threads", type=int, default=usable_cores(), help="beside the peers")
     args = parser.parse_args()

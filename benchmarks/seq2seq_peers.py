@@ -1,19 +1,20 @@
 """JoeyNMT and CTranslate2, for benchmarks/seq2seq.py. This runs in the peer's own environment.
 
-`python seq2seq_peers.py PART FOLDER` reads FOLDER's text (already in pieces), weights and
-setup.json, and prints one JSON object.
+`python seq2seq_peers.py PART FOLDER [PRECISION]` reads FOLDER's text (already in pieces),
+weights and setup.json, and prints one JSON object.
 """
 
 import json
 import logging
 import re
+import statistics
 import sys
 import time
 from pathlib import Path
 
 import numpy as np
 
-BEAM, BATCH = 5, 64
+BEAM, BATCH, RUNS = 5, 64, 5
 
 
 def position_codes(dim):
@@ -157,10 +158,11 @@ def joeynmt_decoding(folder, setup):
             for row in found[0].tolist():
                 yield [setup["tokens"][n] for n in row[: [*row, 3].index(3)]]
 
-    return timed(translate, folder)
+    return timed(translate, folder, 1)
 
 
-def ctranslate2_decoding(folder, setup):
+def ctranslate2_store(folder, setup, precision):
+    """Our weights as CTranslate2's model, in the folder named like `precision`."""
     import ctranslate2
 
     weights = np.load(folder / "weights.npz")
@@ -190,33 +192,49 @@ def ctranslate2_decoding(folder, setup):
     spec.register_target_vocabulary(setup["tokens"])
     spec.config.add_source_eos = True
     spec.validate()
-    spec.optimize()
-    (folder / "ct2").mkdir(exist_ok=True)
-    spec.save(str(folder / "ct2"))
+    spec.optimize(quantization=precision)
+    (folder / precision).mkdir(exist_ok=True)
+    spec.save(str(folder / precision))
+
+
+def ctranslate2_decoding(folder, setup, precision):
+    import ctranslate2
+
+    ctranslate2_store(folder, setup, precision)
 
     def run(**threads):
-        model = ctranslate2.Translator(str(folder / "ct2"), compute_type="float32", **threads)
+        model = ctranslate2.Translator(str(folder / precision), compute_type=precision, **threads)
 
         def translate(sentences):
             results = model.translate_batch(sentences, beam_size=BEAM, max_batch_size=BATCH)
             return [result.hypotheses[0] for result in results]
 
-        return timed(translate, folder) | threads
+        return timed(translate, folder, RUNS) | threads
 
     # The threads either share each operation, or take a batch each. The faster way counts.
     ways = run(intra_threads=setup["threads"]), run(inter_threads=setup["threads"], intra_threads=1)
     return max(ways, key=lambda result: result["sentences_per_second"])
 
 
-def timed(translate, folder):
+def timed(translate, folder, runs):
     sentences = [line.split(" ") for line in (folder / "test.en").read_text("utf-8").splitlines()]
+    speed, pieces = median_speed(translate, sentences, runs)
+    return {"sentences_per_second": speed, "pieces": pieces}
+
+
+def median_speed(translate, sentences, runs):
+    """Sentences a second, once warm, and their translations."""
     list(translate(sentences[:8]))
-    start = time.perf_counter()
-    pieces = list(translate(sentences))
-    return {"sentences_per_second": len(pieces) / (time.perf_counter() - start), "pieces": pieces}
+    seconds = []
+    for _ in range(runs):
+        start = time.perf_counter()
+        found = list(translate(sentences))
+        seconds.append(time.perf_counter() - start)
+    return len(found) / statistics.median(seconds), found
 
 
 if __name__ == "__main__":
     parts = {f.__name__: f for f in (joeynmt_training, joeynmt_decoding, ctranslate2_decoding)}
-    home = Path(sys.argv[2])
-    print(json.dumps(parts[sys.argv[1]](home, json.loads((home / "setup.json").read_text()))))
+    _, part, home, *more = sys.argv
+    setup = json.loads(Path(home, "setup.json").read_text())
+    print(json.dumps(parts[part](Path(home), setup, *more)))

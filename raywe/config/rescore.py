@@ -5,9 +5,10 @@ from typing import Literal
 from pydantic import Field
 
 from raywe.config.base import Encoding, Job, Location, Locations
+from raywe.config.seq2seq import PrecisionSettings
 
 
-class RescoreJob(Job):
+class RescoreJob(PrecisionSettings, Job):
     """Re-rank another system's n-best list."""
 
     models: Locations

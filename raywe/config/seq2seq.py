@@ -36,13 +36,13 @@ class Architecture(Settings):
     def depth(self) -> int:
         return self.layers or _DIM_AND_LAYERS[self.arch][1]
 
+    @property
+    def inner_width(self) -> int:
+        return self.feed_forward or 2 * self.width
+
     def resolved(self) -> "Architecture":
         """Only the shape, with every size spelt out, as a stored model needs it."""
-        sizes = {
-            "dim": self.width,
-            "layers": self.depth,
-            "feed_forward": self.feed_forward or 2 * self.width,
-        }
+        sizes = {"dim": self.width, "layers": self.depth, "feed_forward": self.inner_width}
         return Architecture.parse(self.model_dump(include=set(Architecture.model_fields)) | sizes)
 
     @model_validator(mode="after")
@@ -122,7 +122,14 @@ class Seq2SeqJob(Seq2SeqSettings, NetworkJob):
         return self
 
 
-class SearchSettings(Settings):
+class PrecisionSettings(Settings):
+    """How exactly a trained translator computes."""
+
+    precision: Literal["auto", "fp32"] = "auto"
+    """seq2seq: auto multiplies a Transformer's matrices as 16-bit integers on a CPU with VNNI."""
+
+
+class SearchSettings(PrecisionSettings):
     """How a sentence translator looks for translations."""
 
     beam: int = Field(5, ge=1, le=200)

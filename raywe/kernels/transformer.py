@@ -11,10 +11,23 @@ import numpy as np
 from llvmlite.ir import Value
 
 from raywe.kernels.products import PANEL, multiply
-from raywe.kernels.simd import INT32, LANES, Emitter, generated
-from raywe.kernels.softmax import softmax
+from raywe.kernels.simd import INT64, LANES, Emitter, generated
+from raywe.kernels.softmax import across, exponentiate
 
 _EPSILON = np.float32(1e-5)  # As in torch's LayerNorm.
+
+
+class Heads(NamedTuple):
+    """How queries, keys and values are laid out: in `groups` of `span` values, whole vectors.
+
+    A group's heads take turns, value by value. A lane is then of one head in all of the group's
+    vectors, and one pass over them does the work of all these heads.
+    """
+
+    groups: int
+    span: int
+    together: int
+    """The heads in a group: a power of two."""
 
 
 class Block(NamedTuple):
@@ -25,7 +38,7 @@ class Block(NamedTuple):
     first: np.ndarray
     """Packed: the scaled queries, or the widening."""
     keys_values: np.ndarray
-    """Packed, and empty for a feed-forward block. Each head is filled up to whole vectors."""
+    """Packed, and empty for a feed-forward block."""
     last: np.ndarray
 
 
@@ -36,7 +49,7 @@ class Stack(NamedTuple):
     """(tokens, dim): the embeddings."""
     blocks: tuple[Block, Block, Block]
     """Self-attention, source attention and feed-forward. An encoder's second has no layers."""
-    heads: int
+    heads: Heads
     norm: np.ndarray
     """(2, dim): after the last layer."""
     outputs: np.ndarray
@@ -67,69 +80,54 @@ def _normalise(states: np.ndarray, norm: np.ndarray, out: np.ndarray) -> None:
 
 
 @generated
-def _match(
+def _attend_group(
     e: Emitter,
     query: Value,
-    size: Value,
+    span: Value,
+    together: Value,
     keys: Value,
+    values: Value,
     stride: Value,
     places: Value,
     count: Value,
     scores: Value,
 ) -> None:
+    def entry(table: Value, number: Value) -> Value:
+        return e.at(table, e.ir.mul(e.ir.sext(e.item(places, number), INT64), stride))
+
     with e.loop(count) as number:
-        key = e.at(keys, e.ir.mul(e.ir.sext(e.item(places, number), stride.type), stride))
-        total = e.accumulator()
-        with e.loop(size, LANES) as column:
+        key, total = entry(keys, number), e.accumulator()
+        with e.loop(span, LANES) as column:
             e.accumulate(total, e.load(query, column), e.load(key, column))
-        (score,) = e.totals([e.ir.load(total)])
-        e.ir.store(e.ir.extract_element(score, INT32(0)), e.at(scores, number))
-
-
-@generated
-def _mix(
-    e: Emitter,
-    out: Value,
-    size: Value,
-    values: Value,
-    stride: Value,
-    places: Value,
-    count: Value,
-    shares: Value,
-) -> None:
-    with e.loop(size, LANES) as column:
+        score = across(e, e.ir.fadd, e.ir.load(total), together)
+        e.store(score, scores, e.ir.mul(number, INT64(LANES)))
+    share = exponentiate(e, scores, e.ir.mul(count, INT64(LANES)), INT64(LANES))
+    with e.loop(span, LANES) as column:
         total = e.accumulator()
         with e.loop(count) as number:
-            value = e.at(values, e.ir.mul(e.ir.sext(e.item(places, number), stride.type), stride))
-            e.accumulate(total, e.splat(e.item(shares, number)), e.load(value, column))
-        e.store(e.ir.load(total), out, column)
+            weight = e.load(scores, e.ir.mul(number, INT64(LANES)))
+            e.accumulate(total, weight, e.load(entry(values, number), column))
+        e.store(e.ir.fmul(e.ir.load(total), share), query, column)
 
 
 @numba.njit(_nrt=False)
 def _attend(
     rows: np.ndarray,
-    width: int,
+    heads: Heads,
     entries: np.ndarray,
     sights: np.ndarray,
     at_source: bool,
     scores: np.ndarray,
 ) -> None:
-    """Replace each row's queries, its first `width` values, by its mix of values."""
-    heads = len(scores)
-    size, stride = width // heads, entries.shape[1]
+    """Replace each row's queries by its mix of values."""
+    groups, span, together = heads
     for row in range(len(rows)):
         first = 0 if at_source else sights[row, SOURCE]
-        count = np.int64(sights[row, SOURCE if at_source else COUNT] - first)
-        places = sights[row, PLACES + first :]
-        for head in range(heads):
-            at = head * size
-            _match(rows[row, at:], size, entries[0, at:], stride, places, count, scores[head])
-        softmax(scores, count)
-        for head in range(heads):
-            at = head * size
-            _mix(
-                rows[row, at:], size, entries[0, width + at :], stride, places, count, scores[head]
-            )
+        count = sights[row, SOURCE if at_source else COUNT] - first
+        places, stride = sights[row, PLACES + first :], entries.shape[1]
+        for at in range(0, groups * span, span):
+            query, keys, values = rows[row, at:], entries[0, at:], entries[0, groups * span + at :]
+            _attend_group(query, span, together, keys, values, stride, places, count, scores)
 
 
 @numba.njit(inline="always")
@@ -170,8 +168,9 @@ def transform(
     """
     states, blocks = _embed(stack.table, tokens, codes, sights, start), stack.blocks
     height, panels = len(states), max(blocks[0].first.shape[1], blocks[2].first.shape[1])
-    normal, inner = np.empty_like(states), np.empty((height, PANEL * panels), np.float32)
-    scores = np.empty((stack.heads, sights.shape[1]), np.float32)
+    normal = np.zeros(states.shape, np.float32)
+    inner = np.empty((height, PANEL * panels), np.float32)
+    scores = np.empty((sights.shape[1], LANES), np.float32)
     for layer in range(len(entries)):
         for kind in range(3):
             block = blocks[kind]
@@ -179,14 +178,13 @@ def transform(
                 continue
             _normalise(states, block.norm[layer], normal)
             multiply(normal, block.first[layer], inner, False)
-            width = block.last.shape[2]
             if kind == 0:
                 multiply(normal, block.keys_values[layer], entries[layer, start:], False)
             if kind < 2:
-                _attend(inner, width, entries[layer], sights, kind == 1, scores)
+                _attend(inner, stack.heads, entries[layer], sights, kind == 1, scores)
             else:
                 for row in range(height):
-                    for column in range(width):
+                    for column in range(PANEL * block.first.shape[1]):
                         inner[row, column] = max(inner[row, column], np.float32(0))
             multiply(inner, block.last[layer], states, True)
     _normalise(states, stack.norm, normal)

@@ -43,7 +43,8 @@ def _rank(job: RescoreJob) -> list[list[Entry]]:
     with progress_bar("rescoring", len(entries), "translations") as bar:
         for start in range(0, len(entries), _ENTRIES_AT_ONCE):
             some = entries[start : start + _ENTRIES_AT_ONCE]
-            scores = translator.score([sources[e.sentence] for e in some], [e.text for e in some])
+            sides = [sources[e.sentence] for e in some], [e.text for e in some]
+            scores = translator.score(*sides, precision=job.precision)
             for entry, (log_probability, length) in zip(some, scores, strict=True):
                 own = log_probability / length**job.length_penalty
                 features = f"{entry.features} {FEATURE} {own:.6f}".lstrip()

@@ -63,7 +63,7 @@ def guided(alignment: Any, lm: Any, weight: float, device: Any = "auto") -> "Gui
 
 
 def _ensemble(opened: list[Any], settings: TranslateSettings, lm: Any) -> Any:
-    if not opened or not all(hasattr(model, "networks") for model in opened):
+    if not opened or not all(hasattr(model, "members") for model in opened):
         raise InputError("give one alignment, or one or more seq2seq models")
     if settings.reverse:
         raise InputError("reverse needs an alignment; a seq2seq model translates one way")
@@ -85,7 +85,7 @@ def _scored(
 
 def _open(model: Any, settings: TranslateSettings) -> Any:
     if not isinstance(model, str | os.PathLike):
-        is_moved = hasattr(model, "networks") and settings.device != "auto"
+        is_moved = hasattr(model, "members") and settings.device != "auto"
         return model.to(settings.device) if is_moved else model
     artifact = open_translation_model(os.fspath(model))
     if artifact.manifest.kind == "alignment":

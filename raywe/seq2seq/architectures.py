@@ -13,4 +13,4 @@ def build_network(shape: Architecture, source_size: int, target_size: int, share
     embeddings = tied_embeddings(source_size, target_size, shape.width, shared)
     if shape.arch == "attention":
         return AttentionLstm(embeddings, shape.depth, shape.heads)
-    return Transformer(embeddings, shape.depth, shape.feed_forward or 2 * shape.width, shape.heads)
+    return Transformer(embeddings, shape.depth, shape.inner_width, shape.heads)

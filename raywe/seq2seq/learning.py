@@ -11,6 +11,7 @@ from torch import Tensor
 from raywe.config.seq2seq import Seq2SeqSettings
 from raywe.seq2seq.architectures import build_network
 from raywe.seq2seq.languages import Languages
+from raywe.seq2seq.member import Member
 from raywe.seq2seq.network import Network
 from raywe.seq2seq.pairs import pair_stream, to_batches
 from raywe.seq2seq.recurrent import PlainLstm
@@ -80,7 +81,9 @@ class Plan:
             "pairs": task.examples,
             "batch": f"{size.sequences} pairs" if size.sequences else f"{size.tokens} tokens",
         }
-        return Translator([network], [settings.resolved()], languages, summary)
+        return Translator(
+            [Member(settings.resolved(), languages.sizes, network)], languages, summary
+        )
 
     def _network(self, languages: Languages, device: torch.device) -> Network:
         torch.default_generator.manual_seed(self.settings.seed)

@@ -1,42 +1,106 @@
 """A trained Transformer laid out for `kernels.transformer`, which translates with it on a CPU."""
 
-from collections.abc import Sequence
-from typing import Any
+import functools
+import itertools
+import math
+from collections.abc import Mapping
 
 import numpy as np
-import torch
-from torch import nn
 
+from raywe.config.seq2seq import Architecture
 from raywe.kernels.products import PANEL, aligned, pack
 from raywe.kernels.simd import LANES
-from raywe.kernels.transformer import COUNT, PLACES, SOURCE, Block, Stack, transform
-from raywe.seq2seq.transformer import Transformer, position_codes
+from raywe.kernels.transformer import COUNT, PLACES, SOURCE, Block, Heads, Stack, transform
 from raywe.text.sentence_codes import PAD
 
-_NO_WEIGHTS = np.empty((0, 0, 0, 0), np.float32)
-_NO_BLOCK = Block(np.empty((0, 0, 0), np.float32), _NO_WEIGHTS, _NO_WEIGHTS, _NO_WEIGHTS)
+Weights = Mapping[str, np.ndarray]
+"""A network's parameters, under torch's names for them."""
+
 _SPARE = 7
 """Room for so many times a batch's source tokens lasts most batches to their end."""
+
+
+def weight_shapes(shape: Architecture, sizes: tuple[int, int, bool]) -> dict[str, tuple[int, ...]]:
+    """What a Transformer has to consist of, given `Languages.sizes`: kernels check no bounds."""
+    dim, inner, (sources, targets, shared) = shape.width, shape.inner_width, sizes
+    norm = {"norm.weight": (dim,), "norm.bias": (dim,)}
+    out = norm | {"out.weight": (dim, dim)}
+    blocks = {
+        "own": out | {"project.weight": (3 * dim, dim)},
+        "source": out | {"query.weight": (dim, dim), "keys_values.weight": (2 * dim, dim)},
+        "feed_forward": norm | {"widen.weight": (inner, dim), "narrow.weight": (dim, inner)},
+    }
+    shapes: dict[str, tuple[int, ...]] = {"source_embedding.weight": (sources, dim)}
+    if not shared:
+        shapes["target_embedding.weight"] = targets, dim
+    for stack, kinds in (("encoder", ["own", "feed_forward"]), ("decoder", list(blocks))):
+        shapes |= {f"{stack}_{name}": size for name, size in norm.items()}
+        for layer, kind in itertools.product(range(shape.depth), kinds):
+            shapes |= {
+                f"{stack}.{layer}.{kind}.{name}": size for name, size in blocks[kind].items()
+            }
+    return shapes
 
 
 class PackedTransformer:
     """A copy of the weights. Each search computes on its own thread alone, and without the GIL."""
 
-    def __init__(self, network: Transformer) -> None:
-        layers: Sequence[Any] = list(network.decoder)
-        heads, blocks = layers[0].own.heads, _blocks(layers, layers[0].own.heads)
-        first_norm, last_norm = _norms([network.encoder_norm, network.decoder_norm])
-        table = network.source_embedding.weight.numpy(force=True)
-        self.output_weight = network.output_weight.numpy(force=True)
-        self.encoder = Stack(
-            table, _blocks(list(network.encoder), heads), heads, first_norm, blocks[1].keys_values
-        )
-        self.decoder = Stack(
-            self.output_weight, blocks, heads, last_norm, pack(self.output_weight[None])
-        )
+    def __init__(self, shape: Architecture, weights: Weights, in_int16: bool = False) -> None:
+        packer, table = _Packer(shape, weights, in_int16), weights["source_embedding.weight"]
+        targets = weights.get("target_embedding.weight", table)
+        source = packer.attention("decoder.{}.source", "query", "keys_values")
+        unused = Block(*(part[:0] for part in source))
+        self.encoder = packer.stack("encoder", table, unused, source.keys_values)
+        self.decoder = packer.stack("decoder", targets, source, pack(targets[None], in_int16))
 
     def start(self) -> "_Search":
         return _Search(self)
+
+
+class _Packer:
+    """In a block's name, `{}` stands for the layer."""
+
+    def __init__(self, shape: Architecture, weights: Weights, in_int16: bool) -> None:
+        self._shape, self._weights = shape, weights
+        self._pack = functools.partial(pack, in_int16=in_int16)
+        self._size, together = shape.width // shape.heads, math.gcd(shape.heads, LANES)
+        span = self._size * together + -(self._size * together) % LANES
+        self._heads = Heads(shape.heads // together, span, together)
+
+    def stack(self, name: str, table: np.ndarray, source: Block, outputs: np.ndarray) -> Stack:
+        own, block = self.attention(f"{name}.{{}}.own", "project"), f"{name}.{{}}.feed_forward"
+        widen, narrow = (
+            self._pack(self._layers(f"{block}.{n}.weight")) for n in ("widen", "narrow")
+        )
+        feed_forward = Block(self._norms(f"{block}.norm"), widen, widen[:0], narrow)
+        norm = self._norms(f"{name}_norm")[0]
+        return Stack(table, (own, source, feed_forward), self._heads, norm, outputs)
+
+    def attention(self, block: str, *inputs: str) -> Block:
+        """`inputs` name the matrices that make the queries, keys and values."""
+        matrices = np.hstack([self._layers(f"{block}.{name}.weight") for name in inputs])
+        query, keys_values = np.split(matrices, [self._shape.width], axis=1)
+        out = self._layers(f"{block}.out.weight").swapaxes(1, 2)
+        return Block(
+            self._norms(f"{block}.norm"),
+            self._pack(self._in_groups(query) * self._size**-0.5),
+            self._pack(self._in_groups(keys_values)),
+            self._pack(self._in_groups(out).swapaxes(1, 2)),
+        )
+
+    def _in_groups(self, matrices: np.ndarray) -> np.ndarray:
+        """(layers, head after head, dim), with its rows as `Heads` wants them."""
+        (layers, _, dim), (_, span, together) = matrices.shape, self._heads
+        by_head = matrices.reshape(layers, -1, together, self._size, dim)
+        filled = np.zeros((*by_head.shape[:2], span // together, together, dim), np.float32)
+        filled[:, :, : self._size] = by_head.swapaxes(2, 3)
+        return filled.reshape(layers, -1, dim)
+
+    def _norms(self, name: str) -> np.ndarray:
+        return np.stack([self._layers(f"{name}.{part}") for part in ("weight", "bias")], axis=1)
+
+    def _layers(self, name: str) -> np.ndarray:
+        return np.stack([self._weights[name.format(n)] for n in range(self._shape.depth)])
 
 
 class _Search:
@@ -44,6 +108,7 @@ class _Search:
 
     def __init__(self, network: PackedTransformer) -> None:
         self._encoder, self._decoder = network.encoder, network.decoder
+        self.size = len(self._decoder.table)
         self._sights = np.empty((0, PLACES), np.int32)
         self._most = np.empty(0, np.int64)  # The places that each row may come to see.
         self._entries, self._used = self._room(0), 0
@@ -57,7 +122,7 @@ class _Search:
         sights[:, PLACES:][is_token] = np.arange(start, self._used)
         self._most = np.concatenate([self._most, lengths + limits + 1])
         longest, dim = int(self._most.max()), self._decoder.table.shape[1]
-        self._codes = position_codes(longest, dim, torch.float32, torch.device("cpu")).numpy()
+        self._codes = _position_codes(1 << longest.bit_length(), dim)
 
         # The source's keys and values take the places of the encoder's own.
         own, entries = sights.repeat(lengths, axis=0), self._entries
@@ -101,36 +166,7 @@ def stacked(upper: np.ndarray, lower: np.ndarray, width: int) -> np.ndarray:
     return both
 
 
-def _blocks(layers: Sequence[Any], heads: int) -> tuple[Block, Block, Block]:
-    own, wide = [layer.own for layer in layers], [layer.feed_forward for layer in layers]
-    source = _NO_BLOCK
-    if looks := [layer.source for layer in layers if hasattr(layer, "source")]:
-        both = np.concatenate([_stack(looks, "query"), _stack(looks, "keys_values")], axis=1)
-        source = _attention(looks, both, heads)
-    widen, narrow = (pack(_stack(wide, name)) for name in ("widen", "narrow"))
-    feed_forward = Block(_norms([one.norm for one in wide]), widen, _NO_WEIGHTS, narrow)
-    return _attention(own, _stack(own, "project"), heads), source, feed_forward
-
-
-def _attention(modules: Sequence[Any], inputs: np.ndarray, heads: int) -> Block:
-    """`inputs` is (layers, 3 * dim, dim): what makes the queries, keys and values."""
-    layers, _, dim = inputs.shape
-    size = dim // heads
-    parts = np.concatenate([inputs, _stack(modules, "out").swapaxes(1, 2)], axis=1)
-    by_head = parts.reshape(layers, 4 * heads, size, dim)
-    filled = np.pad(by_head, [(0, 0), (0, 0), (0, -size % LANES), (0, 0)])
-    query, keys, values, out = np.split(filled.reshape(layers, -1, dim), 4, axis=1)
-    return Block(
-        _norms([one.norm for one in modules]),
-        pack(query * size**-0.5),
-        pack(np.concatenate([keys, values], axis=1)),
-        pack(out.swapaxes(1, 2)),
-    )
-
-
-def _stack(modules: Sequence[nn.Module], name: str) -> np.ndarray:
-    return np.stack([getattr(module, name).weight.numpy(force=True) for module in modules])
-
-
-def _norms(norms: Sequence[nn.LayerNorm]) -> np.ndarray:
-    return np.array([[one.weight.numpy(force=True), one.bias.numpy(force=True)] for one in norms])
+@functools.cache
+def _position_codes(length: int, dim: int) -> np.ndarray:
+    angles = np.arange(length)[:, None] * 10_000 ** (-np.arange(0, dim, 2) / dim)
+    return np.hstack([np.sin(angles), np.cos(angles)]).astype(np.float32)

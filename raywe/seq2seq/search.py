@@ -3,22 +3,14 @@
 The beams are kept on the CPU. A GPU sends back only each hypothesis's likeliest next tokens.
 """
 
-import functools
-import math
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from raywe.kernels.beams import LENGTH, LIMIT, PATH, ROOM, SENTENCE, extend, likeliest
-from raywe.kernels.softmax import FLOOR
-from raywe.seq2seq.network import Network
-from raywe.seq2seq.packed import PackedTransformer, stacked
+from raywe.kernels.beams import LENGTH, LIMIT, PATH, ROOM, SENTENCE, Choices, extend, likeliest
+from raywe.seq2seq.packed import stacked
 from raywe.text.sentence_codes import END, PAD, START
-from raywe.training.losses import log_likelihoods
-from raywe.training.tuning import project
 
 
 class Found(NamedTuple):
@@ -31,54 +23,17 @@ class Found(NamedTuple):
 class Search(Protocol):
     """One network's part in a search. It has a row for each live hypothesis."""
 
+    size: int
+    """The number of target tokens."""
+
     def add(self, source: np.ndarray, limits: np.ndarray) -> None:
         """Append a row for each of these padded sentences, which may get so many tokens."""
 
-    def logits(self, tokens: np.ndarray) -> np.ndarray | Tensor:
-        """From each row's last token. Columns past the vocabulary's end mean nothing."""
+    def logits(self, tokens: np.ndarray) -> Any:
+        """From each row's last token: an array, or a GPU's tensor. It may be wider than `size`."""
 
     def reorder(self, parents: np.ndarray) -> None:
         """Go on with these rows, if any. Those of a sentence are together."""
-
-
-class _TorchSearch:
-    """Its sentences all start together. It keeps their hypotheses as (sentences, beam)."""
-
-    def __init__(self, network: Network) -> None:
-        self._network, self._device = network, network.source_embedding.weight.device
-        self._cells = np.empty(0, np.int64)  # Where each row is in (sentences, beam).
-
-    @torch.inference_mode()
-    def add(self, source: np.ndarray, limits: np.ndarray) -> None:
-        assert not len(self._cells), "sentences cannot join this network's search"
-        self._decoding = self._network.start(torch.from_numpy(source).to(self._device))
-        self._shape, self._cells = (len(source), 1), np.arange(len(source))
-
-    @torch.inference_mode()
-    def logits(self, tokens: np.ndarray) -> np.ndarray | Tensor:
-        weight, states = self._network.output_weight, self._decoding.step(self._grid(tokens))
-        live = torch.from_numpy(self._cells).to(weight.device)
-        logits = project(states.flatten(0, 1).index_select(0, live), weight)
-        return logits.numpy() if logits.is_cpu else logits
-
-    @torch.inference_mode()
-    def reorder(self, parents: np.ndarray) -> None:
-        if not len(parents):
-            self._cells = parents
-            return
-        before, beam = self._shape
-        sentences, columns = np.divmod(self._cells[parents], beam)
-        kept, firsts, rows = np.unique(sentences, return_index=True, return_inverse=True)
-        ranks = np.arange(len(rows)) - firsts[rows]
-        self._shape = len(kept), int(ranks.max()) + 1
-        self._cells = rows * self._shape[1] + ranks
-        fewer = torch.from_numpy(kept).to(self._device) if len(kept) < before else None
-        self._decoding.reorder(fewer, self._grid(columns))
-
-    def _grid(self, values: np.ndarray) -> Tensor:
-        grid = np.zeros(self._shape, np.int64)
-        grid.flat[self._cells] = values
-        return torch.from_numpy(grid).to(self._device)
 
 
 class BeamSearch:
@@ -91,16 +46,13 @@ class BeamSearch:
 
     def __init__(
         self,
-        networks: Sequence[Network | PackedTransformer],
+        searches: Sequence[Search],
         beam: int,
         length_penalty: float = 1.0,
         banned: Sequence[int] = (PAD, START),
     ) -> None:
-        self._searches: list[Search] = [
-            _TorchSearch(one) if isinstance(one, Network) else one.start() for one in networks
-        ]
+        self._searches, self._banned = searches, list(banned)
         self._beam, self._length_penalty = beam, length_penalty
-        self._size, self._banned = len(networks[0].output_weight), np.array(banned, np.int64)
         self._table = np.empty((0, PATH), np.int64)
         self._scores, self._last = np.empty(0), np.empty(0, np.int64)
         self._found: dict[int, list[Found]] = {}
@@ -127,48 +79,39 @@ class BeamSearch:
 
     def step(self) -> dict[int, list[Found]]:
         """Add a token to each hypothesis. Gives finished sentences' translations, best first."""
-        logits = [search.logits(self._last) for search in self._searches]
-        choices = _likeliest(logits, self._size, self._banned, self._beam + 1)
-        table, scores, parents, last, going = extend(self._table, self._scores, *choices, END)
-        self._table, self._scores, self._last = table[:going], scores[:going], last[:going]
+        table, scores, parents, last = extend(self._table, self._scores, self._choices(), END)
+        going, ended = last != END, last == END
+        self._table, self._scores, self._last = table[going], scores[going], last[going]
         for search in self._searches:
-            search.reorder(parents[:going])
-        for row, score in zip(table[going:].tolist(), scores[going:].tolist(), strict=True):
+            search.reorder(parents[going])
+        for row, score in zip(table[ended].tolist(), scores[ended].tolist(), strict=True):
             tokens = row[PATH : PATH + row[LENGTH] - 1]
             score /= row[LENGTH] ** self._length_penalty
             self._found[row[SENTENCE]].append(Found(tokens, score))
         finished = self._found.keys() - set(self._table[:, SENTENCE].tolist())
         return {n: sorted(self._found.pop(n), key=lambda one: -one.score) for n in finished}
 
+    def _choices(self) -> Choices:
+        logits, count = [search.logits(self._last) for search in self._searches], self._beam + 1
+        if isinstance(logits[0], np.ndarray):
+            ends = np.full(len(self._last), END)
+            return likeliest(logits, self._searches[0].size, self._banned, count, ends)
+        from raywe.seq2seq.torch_search import likeliest_on_device
 
-_Choices = tuple[np.ndarray, np.ndarray, np.ndarray]
-"""Each row's best probabilities (zero where tokens run out), their tokens, and the end's."""
-
-
-def _likeliest(logits: list, size: int, banned: np.ndarray, count: int) -> _Choices:
-    """By the mean of the networks' probabilities. The logits may be overwritten."""
-    if isinstance(logits[0], Tensor):
-        return _likeliest_by_torch(logits, banned.tolist(), count)
-    each = logits[0][None] if len(logits) == 1 else np.stack([one[:, :size] for one in logits])
-    return likeliest(each, size, banned, count, END)
+        return likeliest_on_device(logits, self._banned, count)
 
 
-def _likeliest_by_torch(logits: list[Tensor], banned: list[int], count: int) -> _Choices:
-    total = functools.reduce(Tensor.add_, (one.softmax(1) for one in logits))
-    ending = total.clamp_(min=math.exp(FLOOR))[:, END].clone()
-    total[:, banned] = 0
-    if count > total.shape[1]:
-        total = torch.nn.functional.pad(total, (0, count))
-    best, tokens, ends = (part.numpy(force=True) for part in (*total.topk(count), ending))
-    return best / len(logits), tokens, ends / len(logits)
-
-
-@torch.inference_mode()
-def log_probabilities(networks: Sequence[Network], source: Tensor, target: Tensor) -> Tensor:
-    """Of each row of `target`, given its row of `source`. An ensemble averages probabilities."""
-    each = []
-    for network in networks:
-        states = network(source, target).flatten(0, 1)
-        wanted = target.flatten().to(states.device)
-        each.append(log_likelihoods(states, network.output_weight, wanted))
-    return (torch.stack(each).logsumexp(0) - math.log(len(each))).view(target.shape).sum(1)
+def forced(searches: Sequence[Search], source: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """The log-probability of each padded `target`, given its `source`, by packed networks."""
+    distinct, parents = np.unique(source, axis=0, return_inverse=True)  # As in an n-best list.
+    for search in searches:
+        search.add(distinct, np.full(len(distinct), target.shape[1]))
+    totals, rows, last = np.zeros(len(target)), np.arange(len(target)), np.full(len(target), START)
+    for column in target.T:
+        for search in searches:
+            search.reorder(parents)
+        logits, wanted = [search.logits(last) for search in searches], column[rows]
+        totals[rows] += np.log(likeliest(logits, searches[0].size, [], 1, wanted).of_wanted)
+        parents = np.flatnonzero(wanted != END)
+        rows, last = rows[parents], wanted[parents]
+    return totals

@@ -1,33 +1,30 @@
 """`Translator`: one or more trained networks with their tokenizers. Plain text in and out."""
 
-import copy
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from raywe.config.seq2seq import Architecture, SearchSettings
+from raywe.config.seq2seq import Architecture, PrecisionSettings, SearchSettings
 from raywe.errors import InputError
-from raywe.hardware import resolve_device
-from raywe.seq2seq.architectures import build_network
+from raywe.hardware import resolve_device, usable_cores
 from raywe.seq2seq.languages import Languages
-from raywe.seq2seq.network import Network
-from raywe.seq2seq.packed import PackedTransformer
-from raywe.seq2seq.search import BeamSearch, Found, log_probabilities
-from raywe.seq2seq.transformer import Transformer
+from raywe.seq2seq.member import Member
+from raywe.seq2seq.search import BeamSearch, Found, Search, forced
 from raywe.storage.artifact import Artifact, ArtifactWriter, write_artifact
 from raywe.text.batching import BatchSize, Sequences
 from raywe.text.sentence_codes import PAD, START, UNKNOWN
 from raywe.text.sentences import Abilities
 from raywe.text.translating import Hypothesis, SentenceTranslator
-from raywe.training.tuning import keep_freed_memory
-from raywe.training.weights import read_weights, write_weights
+from raywe.training.allocator import keep_freed_memory
+
+if TYPE_CHECKING:
+    import torch
+
+    from raywe.seq2seq.network import Network
 
 KIND = "seq2seq"
 MAX_TOKENS = 4096
@@ -42,17 +39,14 @@ Device = Literal["auto", "cpu", "cuda"]
 class Translator(SentenceTranslator):
     """`settings`, wherever a method takes them, are those of `SearchSettings`."""
 
-    networks: Sequence[Network]
+    members: Sequence[Member]
     """Several make an ensemble."""
-    shapes: Sequence[Architecture]
     languages: Languages
     summary: dict[str, Any] = field(default_factory=dict)
     """Figures from training, such as the validation loss."""
 
     def __post_init__(self) -> None:
         keep_freed_memory()
-        for network in self.networks:
-            network.eval()
 
     def __repr__(self) -> str:
         kinds = " + ".join(shape.arch for shape in self.shapes)
@@ -67,7 +61,15 @@ class Translator(SentenceTranslator):
         return self.languages.target_lang
 
     @property
-    def device(self) -> torch.device:
+    def shapes(self) -> list[Architecture]:
+        return [member.shape for member in self.members]
+
+    @property
+    def networks(self) -> list["Network"]:
+        return [member.network for member in self.members]
+
+    @property
+    def device(self) -> "torch.device":
         return self.networks[0].source_embedding.weight.device
 
     @property
@@ -77,7 +79,7 @@ class Translator(SentenceTranslator):
     @property
     def can_join(self) -> bool:
         """Whether sentences can be added to a `RunningSearch` that has begun."""
-        return all(isinstance(network, PackedTransformer) for network in self._searched)
+        return all(member.is_packed for member in self.members)
 
     def search(self, sentences: Sequence[str], **settings: Any) -> list[list[Hypothesis]]:
         """A score is the log-probability, over the tokens to the power `length_penalty`."""
@@ -91,44 +93,45 @@ class Translator(SentenceTranslator):
                 for number, ranked in running.step().items():
                     results[rows[number]] = ranked
 
-        batches, threads = self._batches([encoded], search), torch.get_num_threads()
-        # torch spreads each operation over the threads. Packed networks get sentences each instead.
-        if threads == 1 or len(sentences) < 2 or not self.can_join:
-            for rows in batches:
-                run(rows)
-        else:
-            ways = min(threads, -(-2 * threads // len(batches)))  # Unless batches are many.
-            parts = [rows[n::ways] for rows in batches for n in range(min(ways, len(rows)))]
-            with ThreadPoolExecutor(threads) as pool:
-                list(pool.map(run, parts))
+        self._share_out(run, self._batches([encoded], search), search.precision)
         return results
 
-    def score(self, sources: Sequence[str], targets: Sequence[str]) -> list[tuple[float, int]]:
+    def score(
+        self, sources: Sequence[str], targets: Sequence[str], precision: str = "auto"
+    ) -> list[tuple[float, int]]:
         """Each target's log-probability given its source, and its length in tokens."""
         if len(sources) != len(targets):
             raise InputError(f"there are {len(sources)} sources and {len(targets)} targets")
+        PrecisionSettings.parse({"precision": precision})
         sides = self._encoded(sources, "source"), self._encoded(targets, "target")
         scores = np.zeros(len(sources))
-        for rows in self._batches(sides):
-            tensors = (self._tensor(side, rows) for side in sides)
-            scores[rows] = log_probabilities(self.networks, *tensors).cpu()
+
+        def run(rows: np.ndarray) -> None:
+            padded = (side.padded(rows) for side in sides)
+            if self.can_join:
+                scores[rows] = forced(self._start(precision), *padded)
+            else:
+                from raywe.seq2seq.torch_search import log_probabilities
+
+                scores[rows] = log_probabilities(self.networks, *padded)
+
+        self._share_out(run, self._batches(sides), precision)
         return list(zip(scores.tolist(), sides[1].lengths.tolist(), strict=True))
 
-    @torch.inference_mode()
     def sentence_vectors(self, sentences: Sequence[str]) -> np.ndarray:
         """(sentences, values): the plain LSTM's last state, or the mean of the encoder's."""
-        vectors: dict[int, Tensor] = {}
+        from raywe.seq2seq.torch_search import sentence_vectors
+
+        vectors: dict[int, np.ndarray] = {}
         encoded = self._encoded(sentences, "source")
         for rows in self._batches([encoded]):
-            source = self._tensor(encoded, rows)
-            parts = [network.sentence_vectors(source).cpu() for network in self.networks]
-            vectors.update(zip(rows.tolist(), torch.cat(parts, dim=1), strict=True))
-        return np.array([vectors[row].numpy() for row in range(len(sentences))])
+            found = sentence_vectors(self.networks, encoded.padded(rows))
+            vectors.update(zip(rows.tolist(), found, strict=True))
+        return np.array([vectors[row] for row in range(len(sentences))])
 
     def to(self, device: Device) -> "Translator":
-        """A copy that computes on `device`."""
-        name = resolve_device(device)
-        return replace(self, networks=[copy.deepcopy(one).to(name) for one in self.networks])
+        """The same translator, computing on `device`."""
+        return replace(self, members=[one.to(resolve_device(device)) for one in self.members])
 
     @classmethod
     def ensemble(cls, members: Sequence["Translator"]) -> "Translator":
@@ -149,18 +152,16 @@ class Translator(SentenceTranslator):
                 )
         if not others:
             return first
-        networks = [
-            network if one.device == first.device else copy.deepcopy(network).to(first.device)
-            for one in members
-            for network in one.networks
-        ]
-        return cls(networks, [shape for one in members for shape in one.shapes], first.languages)
+        moved = [member.to(first.members[0].device) for one in members for member in one.members]
+        return cls(moved, first.languages)
 
     def save(self, location: str | os.PathLike[str]) -> None:
         with write_artifact(location, KIND) as writer:
             self.write(writer)
 
     def write(self, writer: ArtifactWriter) -> None:
+        from raywe.training.weights import write_weights
+
         self.languages.write(writer)
         writer.meta["networks"] = [shape.resolved().model_dump() for shape in self.shapes]
         writer.meta["summary"] = self.summary
@@ -171,19 +172,29 @@ class Translator(SentenceTranslator):
     def read(cls, artifact: Artifact, device: Device = "auto") -> "Translator":
         languages = Languages.read(artifact)
         shapes = [Architecture.parse(shape) for shape in artifact.meta["networks"]]
-        networks = [build_network(shape, *languages.sizes) for shape in shapes]
-        for number, network in enumerate(networks):
-            read_weights(artifact, f"weights-{number}", network)
-            network.to(resolve_device(device))
-        return cls(networks, shapes, languages, artifact.meta["summary"])
-
-    @cached_property
-    def _searched(self) -> list[Network | PackedTransformer]:
-        on_cpu = self.device.type == "cpu"
-        return [
-            PackedTransformer(one) if on_cpu and isinstance(one, Transformer) else one
-            for one in self.networks
+        members = [
+            Member.read(artifact, f"weights-{n}", shape, languages.sizes, resolve_device(device))
+            for n, shape in enumerate(shapes)
         ]
+        return cls(members, languages, artifact.meta["summary"])
+
+    def _start(self, precision: str) -> list[Search]:
+        return [member.start(precision) for member in self.members]
+
+    def _share_out(
+        self, run: Callable[[np.ndarray], None], batches: list[np.ndarray], precision: str
+    ) -> None:
+        """torch spreads each operation over the threads. Packed networks get sentences instead."""
+        threads = _threads() if self.can_join else 1
+        if threads == 1 or sum(map(len, batches)) < 2:
+            for rows in batches:
+                run(rows)
+            return
+        self._start(precision)  # Or each thread would pack the weights.
+        ways = min(threads, -(-2 * threads // len(batches)))  # Unless batches are many.
+        parts = [rows[n::ways] for rows in batches for n in range(min(ways, len(rows)))]
+        with ThreadPoolExecutor(threads) as pool:
+            list(pool.map(run, parts))
 
     def _encoded(self, sentences: Sequence[str], side: Literal["source", "target"]) -> Sequences:
         if isinstance(sentences, str):
@@ -200,13 +211,16 @@ class Translator(SentenceTranslator):
         self, sides: Sequence[Sequences], search: SearchSettings | None = None
     ) -> list[np.ndarray]:
         """Rows of like length. Long sentences and wide beams go in fewer."""
-        most = (search and search.batch_size) or _SENTENCES_AT_ONCE[self.device.type]
-        budget = 200 * _SENTENCES_AT_ONCE[self.device.type] // max(5, search.beam if search else 0)
+        usual = _SENTENCES_AT_ONCE[self.members[0].device.partition(":")[0]]
+        most = (search and search.batch_size) or usual
+        budget = 200 * usual // max(5, search.beam if search else 0)
         groups = BatchSize(budget).group([side.lengths for side in sides])
         return [rows for group in groups for rows in np.array_split(group, -(-len(group) // most))]
 
-    def _tensor(self, side: Sequences, rows: np.ndarray) -> Tensor:
-        return torch.from_numpy(side.padded(rows)).to(self.device)
+
+def _threads() -> int:
+    limit = os.environ.get("OMP_NUM_THREADS", "")  # Ray sets it to a worker's share of the cores.
+    return (limit.isdecimal() and int(limit)) or usable_cores()
 
 
 class RunningSearch:
@@ -215,9 +229,8 @@ class RunningSearch:
     def __init__(self, translator: Translator, settings: SearchSettings) -> None:
         self._translator, self._languages = translator, translator.languages
         banned = [PAD, START] + [UNKNOWN] * (self._languages.tokens == "pieces")
-        self._beams = BeamSearch(
-            translator._searched, settings.beam, settings.length_penalty, banned
-        )
+        searches = translator._start(settings.precision)
+        self._beams = BeamSearch(searches, settings.beam, settings.length_penalty, banned)
         self._sentences: dict[int, str] = {}
 
     def __len__(self) -> int:

@@ -9,10 +9,13 @@ import torch
 from torch.nn.utils.rnn import pad_sequence
 
 from raywe.config.seq2seq import Architecture
+from raywe.kernels.beams import likeliest
+from raywe.kernels.products import HAS_INT16
 from raywe.kernels.simd import LANES
-from raywe.seq2seq import search
+from raywe.seq2seq.member import Member
 from raywe.seq2seq.packed import PackedTransformer
-from raywe.seq2seq.search import log_probabilities
+from raywe.seq2seq.search import BeamSearch, forced
+from raywe.seq2seq.torch_search import TorchSearch, likeliest_on_device, log_probabilities
 from raywe.text.sentence_codes import END, UNKNOWN
 
 
@@ -20,8 +23,21 @@ def matrix(sentences):
     return pad_sequence([torch.tensor([*tokens, END]) for tokens in sentences], batch_first=True)
 
 
+@pytest.fixture(params=[False, True][: 1 + HAS_INT16], ids=["fp32", "int16"][: 1 + HAS_INT16])
+def in_int16(request):
+    return request.param
+
+
+def packed(network, shape, in_int16=False):
+    return PackedTransformer(shape, Member(shape, None, network).weights, in_int16)
+
+
+def started(networks):
+    return [n.start() if isinstance(n, PackedTransformer) else TorchSearch(n) for n in networks]
+
+
 def beam_search(networks, sources, limits, *settings):
-    beams, found = search.BeamSearch(networks, *settings), {}
+    beams, found = BeamSearch(started(networks), *settings), {}
     numbers = beams.add(matrix(sources).numpy(), np.array(limits))
     while beams:
         found |= beams.step()
@@ -37,7 +53,7 @@ def by_whole_passes(networks, source, candidates):
     return (logs * (target != 0)).sum(1)
 
 
-def assert_equals_enumeration(networks, length_penalty, searched=None):
+def assert_equals_enumeration(networks, length_penalty, searched=None, error=1e-4):
     sources, limits = [[4, 5, 4, 1], [5]], [3, 4]
     found = beam_search(searched or networks, sources, limits, 120, length_penalty)
     for source, limit, ranked in zip(sources, limits, found, strict=True):
@@ -48,7 +64,7 @@ def assert_equals_enumeration(networks, length_penalty, searched=None):
         ]
         logs = by_whole_passes(networks, source, every).tolist()
         scores = {t: p / (len(t) + 1) ** length_penalty for t, p in zip(every, logs, strict=True)}
-        assert {tuple(one.tokens): one.score for one in ranked} == pytest.approx(scores, abs=1e-4)
+        assert {tuple(one.tokens): one.score for one in ranked} == pytest.approx(scores, abs=error)
         assert tuple(ranked[0].tokens) == max(scores, key=scores.get)
 
 
@@ -60,34 +76,52 @@ def test_a_wide_beam_equals_enumeration(shape, random_network, length_penalty):
 def test_an_ensemble_of_all_architectures_equals_enumeration(random_network):
     shapes = [Architecture(arch=arch, dim=8) for arch in ("transformer", "attention", "lstm")]
     networks = [random_network(shape, 6) for shape in shapes]
-    assert_equals_enumeration(networks, 0.6, [PackedTransformer(networks[0]), *networks[1:]])
+    assert_equals_enumeration(networks, 0.6, [packed(networks[0], shapes[0]), *networks[1:]])
 
 
-@pytest.mark.parametrize(("dim", "heads", "inner"), [(6, 3, 5), (70, 2, 200), (128, 4, 64)])
-def test_a_packed_transformer_equals_enumeration(random_network, dim, heads, inner):
-    network = random_network(Architecture(dim=dim, heads=heads, feed_forward=inner, layers=2), 6)
+@pytest.mark.parametrize(
+    ("dim", "heads", "inner"), [(6, 3, 5), (70, 2, 200), (128, 4, 64), (72, 12, 17), (64, 32, 8)]
+)
+def test_a_packed_transformer_equals_enumeration(random_network, dim, heads, inner, in_int16):
+    shape = Architecture(dim=dim, heads=heads, feed_forward=inner, layers=2)
+    network = random_network(shape, 6)
     network.decoder_norm.weight.data *= 8 / dim  # No token is to fall below the floor.
-    assert_equals_enumeration([network], 1, [PackedTransformer(network)])
+    error = 5e-3 if in_int16 else 1e-4
+    assert_equals_enumeration([network], 1, [packed(network, shape, in_int16)], error)
 
 
 @pytest.mark.parametrize("beam", [1, 7])
-def test_a_packed_transformer_ignores_its_batch_to_the_last_bit(random_network, beam):
-    network = random_network(Architecture(dim=24, layers=2), 150)
+def test_a_packed_transformer_ignores_its_batch_to_the_last_bit(random_network, beam, in_int16):
+    network = random_network(shape := Architecture(dim=24, layers=2), 150)
     sources = [torch.randint(4, 150, (length,)).tolist() for length in (1, 9, 3, 70, 3, 200)]
-    limits, packed = [min(40, 2 * len(one) + 3) for one in sources], [PackedTransformer(network)]
-    together = beam_search(packed, sources, limits, beam)
+    limits, ours = [min(40, 2 * len(one) + 3) for one in sources], packed(network, shape, in_int16)
+    together = beam_search([ours], sources, limits, beam)
     by_torch = beam_search([network], sources, limits, beam)
     for source, limit, ranked, expected in zip(sources, limits, together, by_torch, strict=True):
-        assert [ranked] == beam_search(packed, [source], [limit], beam)
-        assert [one.tokens for one in ranked] == [one.tokens for one in expected]
+        assert [ranked] == beam_search([ours], [source], [limit], beam)
+        assert in_int16 or [one.tokens for one in ranked] == [one.tokens for one in expected]
+
+
+@pytest.mark.parametrize("members", [1, 2])
+def test_a_packed_transformer_gives_the_forced_scores_of_torch(random_network, members, in_int16):
+    shapes = [Architecture(dim=24, layers=2), Architecture(dim=8, layers=1)][:members]
+    networks, rng = [random_network(shape, 21) for shape in shapes], np.random.default_rng(0)
+    ours = [packed(*both, in_int16) for both in zip(networks, shapes, strict=True)]
+    sources = [rng.integers(4, 21, length).tolist() for length in (9, 0, 300)] * 2
+    targets = [rng.integers(4, 21, length).tolist() for length in (0, 5, 2, 300, 5, 40)]
+    sides = matrix(sources).numpy(), matrix(targets).numpy()
+    together, expected = forced(started(ours), *sides), log_probabilities(networks, *sides)
+    np.testing.assert_allclose(together, expected, rtol=1e-3 if in_int16 else 1e-5)
+    for source, target, score in zip(sources, targets, together, strict=True):
+        assert forced(started(ours), matrix([source]).numpy(), matrix([target]).numpy()) == score
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_joining_a_running_search_changes_no_bit(random_network, monkeypatch, seed):
+def test_joining_a_running_search_changes_no_bit(random_network, monkeypatch, seed, in_int16):
     monkeypatch.setattr("raywe.seq2seq.packed._SPARE", 1)  # Places are freed again and again.
-    shapes = [Architecture(dim=24, layers=2), Architecture(dim=8, layers=1)]
-    packed = [PackedTransformer(random_network(shape, 12)) for shape in shapes[: 1 + seed % 2]]
-    rng, beams = np.random.default_rng(seed), search.BeamSearch(packed, 4)
+    shapes = [Architecture(dim=24, layers=2), Architecture(dim=8, layers=1)][: 1 + seed % 2]
+    ours = [packed(random_network(shape, 12), shape, in_int16) for shape in shapes]
+    rng, beams = np.random.default_rng(seed), BeamSearch(started(ours), 4)
     given, found = {}, {}
     while len(given) < 30 or beams:
         if len(given) < 30 and (not beams or rng.random() < 0.3):
@@ -98,13 +132,13 @@ def test_joining_a_running_search_changes_no_bit(random_network, monkeypatch, se
             given |= zip(numbers, zip(sources, limits, strict=True), strict=True)
         found |= beams.step()
     assert list(found) != sorted(found)
-    assert found == {n: beam_search(packed, [s], [most], 4)[0] for n, (s, most) in given.items()}
+    assert found == {n: beam_search(ours, [s], [most], 4)[0] for n, (s, most) in given.items()}
 
 
 def test_a_search_that_has_run_empty_can_start_again(random_network):
-    network = random_network(Architecture(dim=8), 12)
-    for searched in (network, PackedTransformer(network)):
-        beams = search.BeamSearch([searched], 3)
+    network = random_network(shape := Architecture(dim=8), 12)
+    for searched in (network, packed(network, shape)):
+        beams = BeamSearch(started([searched]), 3)
         for number, source in enumerate(([4, 5, 6], [7], [8, 9])):
             beams.add(matrix([source]).numpy(), np.array([5]))
             while not (found := beams.step()):
@@ -113,7 +147,8 @@ def test_a_search_that_has_run_empty_can_start_again(random_network):
 
 
 def test_a_search_that_never_ends_stays_small(random_network):
-    beams = search.BeamSearch([PackedTransformer(random_network(Architecture(dim=8), 12))], 3)
+    shape = Architecture(dim=8)
+    beams = BeamSearch([packed(random_network(shape, 12), shape).start()], 3)
     for _ in range(500):
         beams.add(np.array([[4, 5, 6, END]]), np.array([5]))
         beams.step()
@@ -139,15 +174,16 @@ def test_a_narrow_beam_reports_true_scores(shape, random_network):
     candidates = [one.tokens for one in ranked]
     expected = by_whole_passes([network], source, candidates).tolist()
     assert [one.score for one in ranked] == pytest.approx(expected, abs=1e-3)
-    forced = log_probabilities([network], matrix([source] * 3), matrix(candidates))
-    assert forced.tolist() == pytest.approx(expected, abs=1e-3)
+    whole = log_probabilities([network], matrix([source] * 3).numpy(), matrix(candidates).numpy())
+    assert whole.tolist() == pytest.approx(expected, abs=1e-3)
 
 
 @pytest.mark.parametrize("size", [6, 2001])
 def test_a_cpu_and_a_gpu_choose_the_same_tokens(size):
     logits = list(5 * torch.randn(2, 9, size, generator=torch.Generator().manual_seed(1)) + 100)
-    theirs = search._likeliest(logits, size, np.array([0, 2]), 7)
-    chances, tokens, ending = search._likeliest([x.numpy() for x in logits], size, np.r_[0, 2], 7)
+    theirs = likeliest_on_device(logits, [0, 2], 7)
+    arrays = [one.numpy() for one in logits]
+    chances, tokens, ending = likeliest(arrays, size, [0, 2], 7, np.full(9, END))
     np.testing.assert_allclose(chances, theirs[0], rtol=1e-5)
     np.testing.assert_array_equal(tokens[chances > 0], theirs[1][chances > 0])
     np.testing.assert_allclose(ending, theirs[2], rtol=1e-5)

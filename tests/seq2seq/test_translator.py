@@ -1,15 +1,20 @@
 import json
+import subprocess
+import sys
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
-import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import raywe
 from raywe.errors import InputError
-from raywe.seq2seq.translator import Translator
+from raywe.kernels.products import HAS_INT16
+from raywe.seq2seq.torch_search import log_probabilities
+from raywe.seq2seq.translator import KIND, Translator
+from raywe.storage.artifact import Artifact, write_artifact
 
 
 @pytest.fixture(scope="module")
@@ -53,12 +58,56 @@ def test_the_batch_has_no_say(model, toy_test):
     assert model.translate(toy_test[0]) == model.translate(toy_test[0], batch_size=1)
 
 
-def test_threads_have_no_say(model, toy_test):
-    alone = model.search(toy_test[0])
-    torch.set_num_threads(3)
+def test_threads_have_no_say(model, toy_test, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    alone, scores = model.search(toy_test[0]), model.score(*toy_test)
+    monkeypatch.setenv("OMP_NUM_THREADS", "3")
+    assert model.score(*toy_test) == scores
     assert model.search(toy_test[0], batch_size=25) == alone
     assert model.search(toy_test[0][:2]) == alone[:2]
-    assert model.search([]) == []
+    assert model.search([]) == model.score([], []) == []
+
+
+def test_fp32_has_the_scores_of_torch_and_the_default_is_near(model):
+    sources, targets = ["old cat runs", "dog"], ["Katze alt", "Hund sieht rot rot"]
+    sides = (model._encoded(side, "source").padded(np.r_[0, 1]) for side in (sources, targets))
+    expected = log_probabilities(model.networks, *sides).tolist()
+    exact, usual = ([s for s, _ in model.score(sources, targets, p)] for p in ("fp32", "auto"))
+    assert exact == pytest.approx(expected, abs=1e-4)
+    assert usual == pytest.approx(expected, abs=1e-2)
+    assert (usual != exact) == HAS_INT16
+    assert (model.search(sources) != model.search(sources, precision="fp32")) == HAS_INT16
+    with pytest.raises(InputError, match="precision"):
+        model.score(sources, targets, "int4")
+
+
+def test_a_transformer_on_a_cpu_imports_no_torch(trained, lists):
+    program = """if True:
+        import raywe, sys
+        model, *lists = sys.argv[1:]
+        print(raywe.translate([model, model], "old dog", device="cpu"))
+        print(raywe.rescore(model, *lists, device="cpu")[0][0].text, "torch" in sys.modules)
+    """
+    printed = subprocess.check_output([sys.executable, "-c", program, trained, *lists], text=True)
+    assert printed == "Hund alt\nHund alt False\n"
+
+
+def test_sides_with_tokens_of_their_own_are_read_back(toy_job, tmp_path):
+    words = raywe.train_seq2seq(
+        **toy_job | {"tokens": "words", "target_vocab_size": 7, "epochs": 1}, out=tmp_path
+    )
+    stored, sentences = raywe.load(tmp_path), ["old dog", "cat"]
+    assert stored.search(sentences) == words.search(sentences)
+    assert (stored.sentence_vectors(sentences) == words.sentence_vectors(sentences)).all()
+
+
+@pytest.mark.parametrize("change", [{"dim": 64}, {"layers": 3}, {"feed_forward": 8}])
+def test_weights_that_do_not_fit_never_reach_a_kernel(model, tmp_path, change):
+    with write_artifact(tmp_path, KIND) as writer:
+        model.write(writer)
+        writer.meta["networks"][0] |= change
+    with pytest.raises(InputError, match=r"weights-0\.safetensors does not fit"):
+        Translator.read(Artifact(tmp_path), "cpu")
 
 
 def test_search_scores_agree_with_forced_scores(model):
