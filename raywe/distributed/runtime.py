@@ -3,7 +3,9 @@
 import logging
 import os
 import secrets
+import shlex
 import signal
+import sys
 import tempfile
 import threading
 import warnings
@@ -17,6 +19,7 @@ import ray
 from ray._private import ray_constants, services
 from ray._private.node import Node
 from ray._raylet import AuthenticationTokenLoader
+from ray.job_config import JobConfig
 
 from raywe.distributed import ADDED_VARIABLES
 from raywe.distributed.sweeper import swept_if_killed
@@ -142,7 +145,9 @@ def _private_ray(verbose: bool) -> Iterator[None]:
                 return start_api_server(*args, **options)
 
         stack.enter_context(with_variables(**environment, RAY_worker_niceness="0"))
-        stack.enter_context(mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))
+        # Under `uv run`, Ray would pack up the working folder, corpora and all, for its workers.
+        switches = {"ENABLE_RAY_CLUSTER": False, "RAY_ENABLE_UV_RUN_RUNTIME_ENV": False}
+        stack.enter_context(mock.patch.multiple(ray_constants, **switches))
         stack.enter_context(
             mock.patch.object(services, "start_api_server", start_api_server_at_home)
         )
@@ -156,6 +161,7 @@ def _private_ray(verbose: bool) -> Iterator[None]:
             num_cpus=usable_cores(),
             include_dashboard=False,
             log_to_driver=verbose,
+            runtime_env=_this_python(),
             _temp_dir=folder,
         )
         stack.enter_context(swept_if_killed(folder, _raylet_pid()))
@@ -166,15 +172,37 @@ def _private_ray(verbose: bool) -> Iterator[None]:
             _private = False
 
 
+def _this_python() -> dict[str, str] | None:
+    """Ray gives Python's path to a shell unquoted. With a space in it, a run would hang."""
+    quoted = shlex.quote(sys.executable)
+    return None if quoted == sys.executable or os.name != "posix" else {"py_executable": quoted}
+
+
 def _raylet_pid() -> int:
     node = ray._private.worker.global_worker.node
     (raylet,) = node.all_processes[ray_constants.PROCESS_TYPE_RAYLET]
     return raylet.process.pid
 
 
+class _SameImports(JobConfig):
+    """Workers import from the working folder only if this process does.
+
+    Ray would put it first on their path, so that a user's own regex.py ran in place of the library.
+    """
+
+    _py_driver_sys_path: list[str]
+
+    def _serialize(self) -> str:
+        ours = set(map(os.path.realpath, sys.path))
+        self._py_driver_sys_path = [
+            folder for folder in self._py_driver_sys_path if os.path.realpath(folder) in ours
+        ]
+        return super()._serialize()
+
+
 def _init(**options: Any) -> None:
     on_sigterm = signal.getsignal(signal.SIGTERM)
-    ray.init(**options)
+    ray.init(job_config=_SameImports(), **options)
     if callable(on_sigterm):
         _handle_sigterm(on_sigterm)  # Ray's handler skips our clean-up.
 

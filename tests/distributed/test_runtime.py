@@ -143,6 +143,21 @@ def test_no_session_leaves_a_metrics_thread_to_crash_the_exit():
 
 @pytest.mark.ray
 @pytest.mark.slow
+def test_workers_start_from_a_python_with_a_space_in_its_path(tmp_path):
+    (prefix := tmp_path / "my python").symlink_to(sys.prefix)
+    script = (
+        "import ray, sys\n"
+        "from raywe.distributed.runtime import ray_cluster\n"
+        "with ray_cluster():\n"  # Only a worker with a runtime_env starts through a shell.
+        "    task = ray.remote(runtime_env={'env_vars': {'A': '1'}})(lambda: sys.executable)\n"
+        "    print(ray.get(task.remote(), timeout=50))"
+    )
+    python = str(prefix / Path(sys.executable).relative_to(sys.prefix))
+    assert subprocess.check_output([python, "-c", script], text=True).strip() == python
+
+
+@pytest.mark.ray
+@pytest.mark.slow
 def test_ctrl_c_frees_the_workers_of_a_program_that_lives_on(tmp_path):
     def work():
         (tmp_path / "started").touch()

@@ -106,9 +106,10 @@ def test_a_stage_is_reused_only_while_its_inputs_and_settings_stand(tmp_path):
 def test_the_quick_start_runs_outside_the_checkout_and_stays_on_loopback(tmp_path):
     shutil.copy(QUICKSTART, tmp_path)
     (home := tmp_path / "home").mkdir()
+    (tmp_path / "regex.py").write_text("raise SystemExit('a worker has imported this')")
     tracer = ["strace", "-f", "--seccomp-bpf", "-qq", "-e", "trace=connect,execve", "-o", "calls"]
     tracer = tracer if shutil.which("strace") else []
-    command = [sys.executable, "-m", "raywe", "run", "quickstart.yaml", *SMALLER, "--json"]
+    command = [sys.executable, "-Pm", "raywe", "run", "quickstart.yaml", *SMALLER, "--json"]
     options = {
         "cwd": tmp_path,
         "env": os.environ | {"HOME": str(home)},
