@@ -191,7 +191,7 @@ def decoded(args):
 
 
 def decoding(args):
-    """Beam 5, in batches of 64 sentences of like length. Only raywe also tokenises."""
+    """Beam 5, in batches of sentences of like length. Only raywe also tokenises."""
     model, sources, targets = decoded(args)
     folder = hand_over(args, model.shapes[0], model.languages, {"test.en": sources})
     np.savez(folder / "weights.npz", **model.members[0].weights)

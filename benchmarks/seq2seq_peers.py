@@ -14,7 +14,9 @@ from pathlib import Path
 
 import numpy as np
 
-BEAM, BATCH, RUNS = 5, 64, 5
+BEAM, BATCH, RUNS = 5, 64, 3
+CTRANSLATE2_BATCH = 32
+"""It searches faster with this many than with 64 or 128."""
 
 
 def position_codes(dim):
@@ -206,7 +208,9 @@ def ctranslate2_decoding(folder, setup, precision):
         model = ctranslate2.Translator(str(folder / precision), compute_type=precision, **threads)
 
         def translate(sentences):
-            results = model.translate_batch(sentences, beam_size=BEAM, max_batch_size=BATCH)
+            results = model.translate_batch(
+                sentences, beam_size=BEAM, max_batch_size=CTRANSLATE2_BATCH
+            )
             return [result.hypotheses[0] for result in results]
 
         return timed(translate, folder, RUNS) | threads

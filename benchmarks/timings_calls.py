@@ -92,7 +92,7 @@ def ctranslate2_model(folder, threads, source, target=None):
     """Translate the pieces in `source`, or score those in `target` as their translations."""
     sys.modules["torch"] = None  # Its converters import torch if they can, and it needs none.
     import ctranslate2
-    from seq2seq_peers import BATCH, BEAM
+    from seq2seq_peers import BATCH, BEAM, CTRANSLATE2_BATCH
 
     def pieces(path):
         return [line.split(" ") for line in Path(path).read_text("utf-8").splitlines()]
@@ -101,20 +101,20 @@ def ctranslate2_model(folder, threads, source, target=None):
         sources = pieces(source)
         shares = "inter_threads" if len(sources) > BATCH else "intra_threads"
         options = {"inter_threads": 1, "intra_threads": 1, shares: threads}
-        model = ctranslate2.Translator(folder, compute_type="float32", **options)
+        model = ctranslate2.Translator(folder, compute_type="int8", **options)
         if target:
             model.score_batch(sources, pieces(target), max_batch_size=BATCH)
         else:
-            model.translate_batch(sources, beam_size=BEAM, max_batch_size=BATCH)
+            model.translate_batch(sources, beam_size=BEAM, max_batch_size=CTRANSLATE2_BATCH)
 
     return call
 
 
 def ctranslate2_export(folder):
-    from seq2seq_peers import ctranslate2_decoding
+    from seq2seq_peers import ctranslate2_store
 
     setup = json.loads(Path(folder, "setup.json").read_text())
-    return lambda: ctranslate2_decoding(Path(folder), setup)
+    return lambda: ctranslate2_store(Path(folder), setup, "int8")
 
 
 def main():

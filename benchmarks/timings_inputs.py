@@ -210,9 +210,8 @@ class Inputs:
         """The folder `peers` in `path` holds the translator's weights."""
         path.mkdir()
         model = raywe.load(self.translator())
-        folder = self._hand_over(path, model.shapes[0], model.languages, {"test.en": ["A dog."]})
-        weights = {name: p.detach().numpy() for name, p in model.networks[0].named_parameters()}
-        np.savez(folder / "weights.npz", **weights)
+        folder = self._hand_over(path, model.shapes[0], model.languages, {})
+        np.savez(folder / "weights.npz", **model.members[0].weights)
 
     @kept(".txt")
     def pieces(self, path, lang, count):

@@ -87,7 +87,7 @@ def _unsupervised(inputs, size):
 
 def _ctranslate2(inputs, *files):
     folder = inputs.ctranslate2_setup() / "peers"
-    return [Call("CTranslate2", "ctranslate2_model", [folder / "ct2", usable_cores(), *files])]
+    return [Call("CTranslate2", "ctranslate2_model", [folder / "int8", usable_cores(), *files])]
 
 
 def _posts(model, route, key, items, most, languages):

@@ -137,4 +137,4 @@ class SearchSettings(PrecisionSettings):
     length_penalty: float = Field(1, ge=0, le=5)
     """seq2seq: a score is the log-probability over the length to this power."""
     batch_size: int | None = Field(None, ge=1, le=100_000)
-    """seq2seq, lm: sentences decoded together. Otherwise 64 on a CPU and 1,024 on a GPU."""
+    """seq2seq, lm: sentences decoded together. Otherwise up to 64 on a CPU, 1,024 on a GPU."""

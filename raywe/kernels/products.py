@@ -52,7 +52,7 @@ def pack(weight: np.ndarray, in_int16: bool) -> np.ndarray:
     depth, dtype = (width // 2 + 1, np.int32) if in_int16 else (width, np.float32)
     words = np.zeros((matrices, height, depth), dtype)
     for matrix, out in zip(weight, words, strict=True):
-        _to_words(np.ascontiguousarray(matrix), out)
+        _to_words(np.ascontiguousarray(matrix), out, depth)
     packed = aligned((matrices, height // PANEL, depth, PANEL), dtype)
     packed[...] = words.reshape(matrices, height // PANEL, PANEL, depth).swapaxes(2, 3)
     return packed
@@ -84,15 +84,16 @@ def _holds_int16(e: Emitter, words: Value) -> bool:
 
 
 @numba.njit(nogil=True, cache=True, _nrt=False)
-def _to_words(rows: np.ndarray, words: np.ndarray) -> None:
+def _to_words(rows: np.ndarray, words: np.ndarray, depth: int) -> None:
     for row in range(len(rows)):
-        _encode(rows[row], words[row], words.shape[1])
+        _encode(rows[row], words[row], depth)
 
 
 @generated
 def _tile(
     e: Emitter,
     rows: Value,
+    stride: Value,
     height: Value,
     panel: Value,
     depth: Value,
@@ -105,7 +106,7 @@ def _tile(
     rows, panel = (e.ir.bitcast(words, FLOAT.as_pointer()) for words in (rows, panel))
     for count in range(1, _HEIGHT + 1):
         with e.ir.if_then(e.ir.icmp_signed("==", height, INT64(count))):
-            inputs = [e.at(rows, e.ir.mul(INT64(i), depth)) for i in range(count)]
+            inputs = [e.at(rows, e.ir.mul(INT64(i), stride)) for i in range(count)]
             sums = (_int16_sums if in_int16 else _sums)(e, inputs, panel, depth)
             places = [
                 e.at(out, e.ir.add(e.ir.mul(INT64(i), out_stride), INT64(v * LANES)))
@@ -154,17 +155,19 @@ def _add_pairs(e: Emitter, x: Value, y: Value, addend: Value) -> Value:
     return e.ir.bitcast(e.ir.call(get_or_insert_function(e.ir.module, kind, name), words), VECTOR)
 
 
-@numba.njit(nogil=True, cache=True)
-def multiply(rows: np.ndarray, packed: np.ndarray, out: np.ndarray, adds: bool) -> None:
+@numba.njit(_nrt=False)
+def multiply(
+    rows: np.ndarray, packed: np.ndarray, out: np.ndarray, adds: np.bool_, words: np.ndarray
+) -> None:
     """Put `rows @ weight.T` in `out`, or add it. `out` is as wide as all the panels, or wider.
 
-    Zeros fill `rows` up to whole vectors, as they do the weight.
+    Zeros fill `rows` up to whole vectors, as they do the weight. `words` is room for them, of
+    `packed`'s type.
     """
-    height, (panels, depth, _) = len(rows), packed.shape
-    words = np.empty((height, depth), packed.dtype)
-    _to_words(rows, words)
+    (height, stride), (panels, depth, _) = words.shape, packed.shape
+    _to_words(rows, words, depth)
     for first in range(0, height, _ROWS_AT_ONCE):
         for panel in range(panels):
             for row in range(first, min(first + _ROWS_AT_ONCE, height), _HEIGHT):
                 count, corner = min(height - row, _HEIGHT), out[row, panel * PANEL :]
-                _tile(words[row], count, packed[panel], depth, corner, out.shape[1], adds)
+                _tile(words[row], stride, count, packed[panel], depth, corner, out.shape[1], adds)

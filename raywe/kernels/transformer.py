@@ -4,17 +4,19 @@ Rows are tokens, without padding. A row finds the keys and values that it may se
 their places, so nothing is moved when a beam is reordered.
 """
 
+import math
 from typing import NamedTuple
 
 import numba
 import numpy as np
 from llvmlite.ir import Value
 
-from raywe.kernels.products import PANEL, multiply
+from raywe.kernels.products import PANEL, aligned, multiply
 from raywe.kernels.simd import INT64, LANES, Emitter, generated
 from raywe.kernels.softmax import across, exponentiate
 
 _EPSILON = np.float32(1e-5)  # As in torch's LayerNorm.
+_PUT, _ADD = np.False_, np.True_  # Numba would compile a callee again for each of Python's.
 
 
 class Heads(NamedTuple):
@@ -73,7 +75,7 @@ def _normalise(states: np.ndarray, norm: np.ndarray, out: np.ndarray) -> None:
         mean /= np.float32(dim)
         for column in range(dim):
             variance += (states[row, column] - mean) * (states[row, column] - mean)
-        scale = np.float32(1) / np.sqrt(variance / np.float32(dim) + _EPSILON)
+        scale = np.float32(1) / math.sqrt(variance / np.float32(dim) + _EPSILON)
         for column in range(dim):
             value = (states[row, column] - mean) * scale
             out[row, column] = value * norm[0, column] + norm[1, column]
@@ -130,14 +132,18 @@ def _attend(
             _attend_group(query, span, together, keys, values, stride, places, count, scores)
 
 
-@numba.njit(inline="always")
+@numba.njit(_nrt=False)
 def _embed(
-    table: np.ndarray, tokens: np.ndarray, codes: np.ndarray, sights: np.ndarray, start: int
-) -> np.ndarray:
-    """The rows' first states, as wide as a whole number of panels."""
+    table: np.ndarray,
+    tokens: np.ndarray,
+    codes: np.ndarray,
+    sights: np.ndarray,
+    start: int,
+    states: np.ndarray,
+) -> None:
     dim = table.shape[1]
-    states, scale = np.zeros((len(tokens), dim + -dim % PANEL), np.float32), np.float32(dim**0.5)
-    for row, token in enumerate(tokens):
+    scale = np.float32(math.sqrt(dim))
+    for row in range(len(tokens)):
         if not sights[row, SOURCE]:  # A source's places are consecutive.
             position = start + row - sights[row, PLACES]
         else:
@@ -145,11 +151,9 @@ def _embed(
             sights[row, PLACES + sights[row, COUNT]] = start + row
             sights[row, COUNT] += 1
         for column in range(dim):
-            states[row, column] = table[token, column] * scale + codes[position, column]
-    return states
+            states[row, column] = table[tokens[row], column] * scale + codes[position, column]
 
 
-@numba.njit(nogil=True, cache=True)
 def transform(
     stack: Stack,
     tokens: np.ndarray,
@@ -166,27 +170,48 @@ def transform(
     `start` on. A row without a source is an encoder's, and sees its whole sentence. Any other is a
     decoder's, and its new place is added to its `sights`. `codes` are those of the positions.
     """
-    states, blocks = _embed(stack.table, tokens, codes, sights, start), stack.blocks
-    height, panels = len(states), max(blocks[0].first.shape[1], blocks[2].first.shape[1])
-    normal = np.zeros(states.shape, np.float32)
-    inner = np.empty((height, PANEL * panels), np.float32)
-    scores = np.empty((sights.shape[1], LANES), np.float32)
+    height, (own, _, feed_forward) = len(tokens), stack.blocks
+    dim, inner = (PANEL * block.shape[1] for block in (own.last, feed_forward.first))
+    inner = max(inner, PANEL * own.first.shape[1])
+    states, normal = aligned((height, dim)), aligned((height, dim))
+    states.fill(0)
+    normal.fill(0)
+    words, scores = aligned((height, inner), own.last.dtype), aligned((sights.shape[1], LANES))
+    room = states, normal, aligned((height, inner)), words, scores
+    _transform(stack, tokens, codes, sights, entries, start, out, out_start, room)
+
+
+@numba.njit(nogil=True, cache=True, _nrt=False)
+def _transform(
+    stack: Stack,
+    tokens: np.ndarray,
+    codes: np.ndarray,
+    sights: np.ndarray,
+    entries: np.ndarray,
+    start: int,
+    out: np.ndarray,
+    out_start: int,
+    room: tuple[np.ndarray, ...],
+) -> None:
+    """It is given its `room`, because allocations are slow to compile."""
+    states, normal, inner, words, scores = room
+    _embed(stack.table, tokens, codes, sights, start, states)
     for layer in range(len(entries)):
         for kind in range(3):
-            block = blocks[kind]
+            block = stack.blocks[kind]
             if not len(block.norm):
                 continue
             _normalise(states, block.norm[layer], normal)
-            multiply(normal, block.first[layer], inner, False)
+            multiply(normal, block.first[layer], inner, _PUT, words)
             if kind == 0:
-                multiply(normal, block.keys_values[layer], entries[layer, start:], False)
+                multiply(normal, block.keys_values[layer], entries[layer, start:], _PUT, words)
             if kind < 2:
                 _attend(inner, stack.heads, entries[layer], sights, kind == 1, scores)
             else:
-                for row in range(height):
+                for row in range(len(tokens)):
                     for column in range(PANEL * block.first.shape[1]):
                         inner[row, column] = max(inner[row, column], np.float32(0))
-            multiply(inner, block.last[layer], states, True)
+            multiply(inner, block.last[layer], states, _ADD, words)
     _normalise(states, stack.norm, normal)
     for number in range(len(out)):
-        multiply(normal, stack.outputs[number], out[number, out_start:], False)
+        multiply(normal, stack.outputs[number], out[number, out_start:], _PUT, words)

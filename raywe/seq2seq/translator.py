@@ -31,6 +31,8 @@ MAX_TOKENS = 4096
 """For a sentence that is taken whole, as by `search` and `score`."""
 
 _SENTENCES_AT_ONCE = {"cpu": 64, "cuda": 1024}
+_PACKED_AT_ONCE = 32
+"""In a search by packed networks. With more, their keys, values and logits leave the cache."""
 
 Device = Literal["auto", "cpu", "cuda"]
 
@@ -212,7 +214,9 @@ class Translator(SentenceTranslator):
     ) -> list[np.ndarray]:
         """Rows of like length. Long sentences and wide beams go in fewer."""
         usual = _SENTENCES_AT_ONCE[self.members[0].device.partition(":")[0]]
-        most = (search and search.batch_size) or usual
+        most = usual
+        if search:
+            most = search.batch_size or (_PACKED_AT_ONCE if self.can_join else usual)
         budget = 200 * usual // max(5, search.beam if search else 0)
         groups = BatchSize(budget).group([side.lengths for side in sides])
         return [rows for group in groups for rows in np.array_split(group, -(-len(group) // most))]

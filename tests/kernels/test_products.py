@@ -12,8 +12,8 @@ def product(rows, weight, in_int16):
     (packed,) = pack(weight[None].astype(np.float32), in_int16)
     filled = np.pad(rows, [(0, 0), (0, -rows.shape[1] % LANES)]).astype(np.float32)
     out = np.full((len(rows) + 1, len(packed) * PANEL), np.nan, np.float32)
-    for adds in (False, True):
-        multiply(filled, packed, out, adds)
+    for adds in (np.False_, np.True_):
+        multiply(filled, packed, out, adds, np.empty_like(filled, packed.dtype))
     assert np.isnan(out[-1]).all() and not out[:-1, len(weight) :].any()
     return out[:-1, : len(weight)]
 

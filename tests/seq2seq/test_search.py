@@ -6,6 +6,7 @@ import sys
 import numpy as np
 import pytest
 import torch
+from llvmlite.binding import get_host_cpu_features
 from torch.nn.utils.rnn import pad_sequence
 
 from raywe.config.seq2seq import Architecture
@@ -191,12 +192,14 @@ def test_a_cpu_and_a_gpu_choose_the_same_tokens(size):
 
 @pytest.mark.slow
 @pytest.mark.skipif(LANES < 16, reason="the narrower widths are this CPU's own")
-@pytest.mark.parametrize("features", ["+avx,+avx2,+fma", "+sse2"])
+@pytest.mark.parametrize("features", ["+avx,+avx2,+fma,+avxvnni", "+avx,+avx2,+fma", "+sse2"])
 def test_the_packed_transformer_on_narrower_cpus(features, tmp_path):
+    if not all(get_host_cpu_features()[name[1:]] for name in features.split(",")):
+        pytest.skip("this CPU cannot stand in for that one")
     names = "NUMBA_CPU_NAME", "NUMBA_CPU_FEATURES", "NUMBA_CACHE_DIR"
     narrow = dict(zip(names, ("x86-64", features, str(tmp_path)), strict=True))
     command = [sys.executable, "-m", "pytest", "-q", __file__, "-k", "a_packed"]
-    subprocess.run(command, env=os.environ | narrow, check=True)
+    subprocess.run(command, env=os.environ | narrow | {"NUMBA_BOUNDSCHECK": "1"}, check=True)
 
 
 def test_reversal_is_reading_the_source_backwards(random_network):
