@@ -146,8 +146,8 @@ def _private_ray(verbose: bool) -> Iterator[None]:
 
         stack.enter_context(with_variables(**environment, RAY_worker_niceness="0"))
         # Under `uv run`, Ray would pack up the working folder, corpora and all, for its workers.
-        switches = {"ENABLE_RAY_CLUSTER": False, "RAY_ENABLE_UV_RUN_RUNTIME_ENV": False}
-        stack.enter_context(mock.patch.multiple(ray_constants, **switches))
+        for switch in ("ENABLE_RAY_CLUSTER", "RAY_ENABLE_UV_RUN_RUNTIME_ENV"):
+            stack.enter_context(mock.patch.object(ray_constants, switch, False))
         stack.enter_context(
             mock.patch.object(services, "start_api_server", start_api_server_at_home)
         )
