@@ -25,10 +25,10 @@ class Admission:
         """Give the current task a place, and return that task."""
         if len(self._deadlines) >= self._most:
             raise Refusal(503, "Too many requests are waiting; try again shortly")
-        task: Any = asyncio.current_task()
-        self._deadlines[task] = time.monotonic() + self._seconds
         if not self._watcher or self._watcher.done():
             self._watcher = asyncio.create_task(self._watch())
+        task: Any = asyncio.current_task(self._watcher.get_loop())  # Spares a system call.
+        self._deadlines[task] = time.monotonic() + self._seconds
         return task
 
     def leave(self, task: asyncio.Task) -> None:

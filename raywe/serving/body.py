@@ -7,7 +7,7 @@ from urllib.parse import parse_qsl
 import orjson
 from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import Request
-from starlette.types import Receive
+from starlette.types import Message, Receive
 
 from raywe.serving.schema import Refusal
 
@@ -19,7 +19,13 @@ async def read_fields(request: Request, max_bytes: int) -> tuple[dict[str, Any],
     """The fields in the body, over those in the query string, and the bytes that they took."""
     # Starlette's own views of the headers and the body cost more than a lookup does.
     headers, query = dict(request.scope["headers"]), request.scope["query_string"]
-    body = await _read_body(request.receive, headers.get(b"content-length", b""), max_bytes)
+    declared = headers.get(b"content-length", b"")
+    if declared.isdigit() and int(declared) > max_bytes:
+        raise _too_large(max_bytes)
+    message = await request.receive()
+    body = message.get("body")
+    if body is None or message.get("more_body") or len(body) > max_bytes:
+        body = await _read_on(message, request.receive, max_bytes)
     try:
         # `curl -d` labels JSON as a form. No form begins with a brace, which would be escaped.
         if body[:1] == b"{" or _media_type(headers) == b"application/json":
@@ -42,18 +48,21 @@ async def read_fields(request: Request, max_bytes: int) -> tuple[dict[str, Any],
     return fields, len(body) + len(query)
 
 
-async def _read_body(receive: Receive, declared: bytes, max_bytes: int) -> bytes:
-    if not (declared.isdigit() and int(declared) > max_bytes):
-        body = bytearray()
-        while (message := await receive())["type"] == "http.request":
-            body += message.get("body", b"")
-            if len(body) > max_bytes:
-                break
-            if not message.get("more_body"):
-                return bytes(body)
-        else:
-            raise Refusal(400, "Invalid request: the body was cut short")
-    raise Refusal(413, f"The request body exceeds the limit of {max_bytes} bytes")
+async def _read_on(message: Message, receive: Receive, max_bytes: int) -> bytes:
+    """The body that begins with `message`."""
+    body = bytearray()
+    while message["type"] == "http.request":
+        body += message.get("body", b"")
+        if len(body) > max_bytes:
+            raise _too_large(max_bytes)
+        if not message.get("more_body"):
+            return bytes(body)
+        message = await receive()
+    raise Refusal(400, "Invalid request: the body was cut short")
+
+
+def _too_large(max_bytes: int) -> Refusal:
+    return Refusal(413, f"The request body exceeds the limit of {max_bytes} bytes")
 
 
 def _media_type(headers: dict[bytes, bytes]) -> bytes:

@@ -1,16 +1,12 @@
-"""Sentence translation for many requests at once. It needs torch, which `Words` never imports."""
+"""Sentence translation for many requests at once. Only models that need torch import it."""
 
 from dataclasses import replace
-from functools import partial
-from typing import Any, NamedTuple
-
-import torch
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from raywe.alignment.alignment import Alignment
 from raywe.config.seq2seq import SearchSettings
 from raywe.config.serve import ServeJob
 from raywe.errors import InputError
-from raywe.lm.model import KIND, LanguageModel
 from raywe.seq2seq.translator import RunningSearch, Translator
 from raywe.serving.batching import Batcher
 from raywe.serving.bundling import FULL_TEXTS
@@ -20,7 +16,9 @@ from raywe.serving.schema import Refusal
 from raywe.storage.artifact import Artifact
 from raywe.text.sentences import translate_by_sentence
 from raywe.text.translating import Hypothesis, SentenceTranslator
-from raywe.translation.guided import GuidedTranslator, direction_for
+
+if TYPE_CHECKING:
+    from raywe.translation.guided import GuidedTranslator
 
 BATCH_SENTENCES = 64
 
@@ -44,7 +42,7 @@ class Decoder:
         size = job.batch_size or BATCH_SENTENCES * 5 // max(5, job.beam)
         self._joiner: Joiner[_Kind] = Joiner(self._start, size, threads)
         self._batcher: Batcher[_Kind, list[Hypothesis]] = Batcher(
-            self._search, size, threads, partial(torch.set_num_threads, 1)
+            self._search, size, threads, _keep_torch_to_this_thread
         )
         self.models = Latest(job.artifacts(), lambda _: self._load())
 
@@ -84,10 +82,19 @@ class Decoder:
         return translators
 
 
-def guided_translators(job: ServeJob) -> dict[Pair, GuidedTranslator]:
+def _keep_torch_to_this_thread() -> None:
+    import torch
+
+    torch.set_num_threads(1)
+
+
+def guided_translators(job: ServeJob) -> dict[Pair, "GuidedTranslator"]:
     """One for each direction of the job's alignments that leads into the language of its `lm`."""
     if not job.lm:
         return {}
+    from raywe.lm.model import KIND, LanguageModel
+    from raywe.translation.guided import GuidedTranslator, direction_for
+
     artifacts = map(open_translation_model, job.models)
     forward = [Alignment.read(one) for one in artifacts if one.manifest.kind == "alignment"]
     if not forward:

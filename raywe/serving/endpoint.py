@@ -97,15 +97,13 @@ class Endpoint:
     async def _query(self, route: str, request: Request) -> Response:
         task = self._admission.enter()
         try:
+            # Requests that came together then pass through this code together, while it is cached.
+            await asyncio.sleep(0)
             fields, size = await read_fields(request, self._settings.max_bytes)
             self._check_key(request, fields)
             if size > SMALL_BYTES:
                 await self._admission.wait_for_turn()
-            response = _Json(await self._queries[route](self._catalog.current, fields))
-            # Requests that came together are all answered before any reply is written. Otherwise
-            # each reply wakes the proxy anew, which may then take this core.
-            await asyncio.sleep(0)
-            return response
+            return _Json(await self._queries[route](self._catalog.current, fields))
         finally:
             self._admission.leave(task)
 

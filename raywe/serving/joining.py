@@ -10,6 +10,9 @@ from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 Key = TypeVar("Key", bound=Hashable)
 
+FEWEST_TEXTS = 6
+"""In a thread's share of a call. A step reads all the weights, however few texts it serves."""
+
 
 class Running(Protocol):
     def add(self, texts: Sequence[str], /) -> Iterable[int]:
@@ -57,7 +60,7 @@ class _Lane:
 class Joiner(Generic[Key]):
     """Each of `threads` threads steps searches of its own, one `start(key)` for each key.
 
-    A text goes to the thread that has the fewest, and waits there while its search holds `size`.
+    Texts go to the threads that have the fewest, and wait there while a search holds `size`.
     """
 
     def __init__(self, start: Callable[[Key], Running], size: int, threads: int) -> None:
@@ -66,13 +69,11 @@ class Joiner(Generic[Key]):
     async def __call__(self, key: Key, texts: list[str]) -> list[Any]:
         if not texts:
             return []
-        call, shares = _Call(len(texts)), dict[_Worker, list[_Item]]()
-        for position, text in enumerate(texts):
-            worker = min(self._workers, key=lambda one: one.given - one.done)
-            worker.given += 1
-            shares.setdefault(worker, []).append(_Item(call, position, text))
-        for worker, items in shares.items():
-            worker.thread.submit(worker.work, key, items)
+        call = _Call(len(texts))
+        items = [_Item(call, position, text) for position, text in enumerate(texts)]
+        ways = min(max(1, len(items) // FEWEST_TEXTS), len(self._workers))
+        for way, worker in enumerate(sorted(self._workers, key=_Worker.load)[:ways]):
+            worker.give(key, items[way::ways])
         return await call.reply
 
 
@@ -80,16 +81,23 @@ class _Worker:
     """Its thread ends when it is dropped, and Python's exit waits for the texts under way."""
 
     def __init__(self, start: Callable[[Any], Running], size: int) -> None:
-        self.thread = ThreadPoolExecutor(1)
-        self.given = self._taken = self.done = 0  # Each is written by one thread only.
+        self._thread = ThreadPoolExecutor(1)
+        self._given = self._taken = self._done = 0  # Each is written by one thread only.
         self._start, self._size = start, size
         self._lanes: dict[Any, _Lane] = {}
 
-    def work(self, key: Any, items: list[_Item]) -> None:
+    def load(self) -> int:
+        return self._given - self._done
+
+    def give(self, key: Any, items: list[_Item]) -> None:
+        self._given += len(items)
+        self._thread.submit(self._work, key, items)
+
+    def _work(self, key: Any, items: list[_Item]) -> None:
         """Step all lanes until they are done, or until more is given: that call then goes on."""
         self._lanes.setdefault(key, _Lane()).waiting += items
         self._taken += len(items)
-        while self._lanes and self._taken == self.given:
+        while self._lanes and self._taken == self._given:
             self._lanes = {key: lane for key, lane in self._lanes.items() if self._turn(key, lane)}
 
     def _turn(self, key: Any, lane: _Lane) -> bool:
@@ -110,5 +118,5 @@ class _Worker:
             for item in (*joining, *lane.running.values()):
                 item.call.fail(error)
             lane.search, lane.running = None, {}
-        self.done += held - len(lane.waiting) - len(lane.running)
+        self._done += held - len(lane.waiting) - len(lane.running)
         return bool(lane.waiting or lane.running)

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, Json, ValidationError
 
 DEFAULT_TOP, MAX_TOP = 5, 10
+TOPS = range(1, MAX_TOP + 1)
 MAX_WORD_CHARS = 200
 MAX_GLOSSARY_TERMS = 200
 
@@ -64,7 +65,7 @@ class WordsQuery(Query):
     """A language code, or auto. With one alignment, its source language by default."""
     target: Code | None = None
     """A language code. It may be left out when the source language has one target."""
-    top: int = Field(DEFAULT_TOP, ge=1, le=MAX_TOP)
+    top: int = Field(DEFAULT_TOP, ge=TOPS[0], le=TOPS[-1])
     """How many translations to give for each word, from 1 to 10."""
 
 

@@ -1,6 +1,5 @@
 """The answers to /translate, /words and /detect."""
 
-from dataclasses import dataclass
 from typing import Any
 
 from raywe.alignment.word_by_word import Draft, translate_word
@@ -11,8 +10,8 @@ from raywe.serving.metrics import Metrics
 from raywe.serving.models import Pair
 from raywe.serving.schema import (
     DEFAULT_TOP,
-    MAX_TOP,
     MAX_WORD_CHARS,
+    TOPS,
     DetectQuery,
     Refusal,
     TranslateQuery,
@@ -24,19 +23,17 @@ SENTENCE_SHARE = 0.75
 """Of `max_pending`. Slow requests would otherwise come to hold every place, and shut words out."""
 
 
-@dataclass
 class Translation:
     """Words are looked up here. Sentences go to `decode`."""
 
-    settings: ServeSettings
-    metrics: Metrics
-    decode: Decode
-    _decoding: int = 0
+    def __init__(self, settings: ServeSettings, metrics: Metrics, decode: Decode) -> None:
+        self.settings, self.metrics, self.decode = settings, metrics, decode
+        self._chars, self._decoding = min(MAX_WORD_CHARS, settings.max_chars), 0
 
     async def translate(self, catalog: Catalog, fields: dict[str, Any]) -> dict[str, Any]:
-        query = TranslateQuery.parse(fields)
-        if word := self._translate_word(catalog, query):
+        if word := self._translate_word(catalog, fields):
             return {"translatedText": word}
+        query = TranslateQuery.parse(fields)
         texts = [query.q] if isinstance(query.q, str) else query.q
         self._check_size(texts)
         target = catalog.spell(query.target)
@@ -68,7 +65,7 @@ class Translation:
         if pair not in catalog.dictionaries:
             pair = _dictionary_for(catalog, query)
         results = await catalog.dictionaries[pair].results(query.words, query.top)
-        self.metrics.count_characters(pair[0], pair[1], characters)
+        self.metrics.count_characters(pair, characters)
         return {"source": pair[0], "target": pair[1], "results": results}
 
     async def detect(self, catalog: Catalog, fields: dict[str, Any]) -> list[dict[str, Any]]:
@@ -77,35 +74,35 @@ class Translation:
         self._check_size(texts)
         return catalog.detect(" ".join(texts), catalog.codes)
 
-    def _look_up_word(self, catalog: Catalog, fields: dict[str, Any]) -> dict[str, Any] | None:
-        """The answer to a plainly valid request for one word of a table, without the schema."""
-        words, top = fields.get("words"), fields.get("top", DEFAULT_TOP)
-        source, target = fields.get("source"), fields.get("target")
-        if not (type(words) is list and len(words) == 1 and type(top) is int):
-            return None
-        if not (type(word := words[0]) is type(source) is type(target) is str):
-            return None
-        if not 0 < top <= MAX_TOP or len(word) > min(MAX_WORD_CHARS, self.settings.max_chars):
-            return None
-        pair: Any = source, target
-        dictionary = catalog.dictionaries.get(pair)
-        if not (dictionary and (result := dictionary.listed(word, top))):
-            return None
-        self.metrics.count_characters(pair[0], pair[1], len(word))
-        return {"source": source, "target": target, "results": [result]}
+    # The schema costs a request for one word more than its lookup. So these two answer such a
+    # request if it is plainly valid, and leave all others, and every refusal, to the schema.
 
-    def _translate_word(self, catalog: Catalog, query: TranslateQuery) -> str | None:
-        """The answer to a request for just one word of a table, at a third of the usual cost."""
-        pair, text = (query.source, query.target), query.q
-        if query.alternatives or query.glossary or query.format != "text" or type(text) is not str:
+    def _look_up_word(self, catalog: Catalog, fields: dict[str, Any]) -> dict[str, Any] | None:
+        words, top = fields.get("words"), fields.get("top", DEFAULT_TOP)
+        if not (type(words) is list and len(words) == 1 and type(top) is int and top in TOPS):
             return None
-        if pair in catalog.sentence_pairs or pair not in catalog.dictionaries:
+        pair = self._plain_pair(catalog, fields, word := words[0])
+        if not (pair and (result := catalog.dictionaries[pair].listed(word, top))):
             return None
-        word = translate_word(catalog.dictionaries[pair].alignment, text)
-        if not word or len(text) > self.settings.max_chars:
+        self.metrics.count_characters(pair, len(word))
+        return {"source": pair[0], "target": pair[1], "results": [result]}
+
+    def _translate_word(self, catalog: Catalog, fields: dict[str, Any]) -> str | None:
+        word: Any = fields.get("q")
+        if "glossary" in fields or fields.get("format", "text") != "text":
             return None
-        self.metrics.count_characters(*pair, len(text))
-        return word
+        pair = self._plain_pair(catalog, fields, word)
+        if not pair or pair in catalog.sentence_pairs or fields.get("alternatives", 0) != 0:
+            return None
+        if translation := translate_word(catalog.dictionaries[pair].alignment, word):
+            self.metrics.count_characters(pair, len(word))
+        return translation
+
+    def _plain_pair(self, catalog: Catalog, fields: dict[str, Any], word: Any) -> Pair | None:
+        """The dictionary that `fields` name exactly, if `word` is a text within the limits."""
+        pair: Any = fields.get("source"), fields.get("target")
+        is_plain = type(word) is type(pair[0]) is type(pair[1]) is str and len(word) <= self._chars
+        return pair if is_plain and pair in catalog.dictionaries else None
 
     async def _translate(
         self, catalog: Catalog, pair: Pair, texts: list[str], query: TranslateQuery
@@ -129,7 +126,7 @@ class Translation:
             translations = draft.compose(await dictionary.candidates(draft.entries, top), top)
         else:
             raise Refusal(400, f"No model translates {pair[0]} to {pair[1]}; see /languages")
-        self.metrics.count_characters(*pair, sum(map(len, fragments)))
+        self.metrics.count_characters(pair, sum(map(len, fragments)))
         return translations
 
     async def _decode(self, pair: Pair, fragments: list[str], top: int) -> list[list[str]]:

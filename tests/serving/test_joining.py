@@ -1,5 +1,7 @@
 import asyncio
 import itertools
+import subprocess
+import sys
 import threading
 
 import pytest
@@ -81,7 +83,7 @@ def test_a_failure_reaches_only_its_own_search():
 
 def test_the_threads_end_with_their_joiner():
     before, joiner = set(threading.enumerate()), Joiner(Counting, size=1, threads=2)
-    asyncio.run(joiner("", ["1", "2"]))
+    asyncio.run(joiner("", [*"x" * 20]))
     threads = set(threading.enumerate()) - before
     del joiner
     for thread in threads:
@@ -105,6 +107,17 @@ def test_a_bad_sentence_fails_only_its_own_caller(translator, monkeypatch, can_j
     monkeypatch.setattr(type(model), "can_join", can_join)
     first, bad, last = asyncio.run(gather(decoder, [(("de", "fr"), [text], 1) for text in texts]))
     assert isinstance(bad, ValueError) and first + last == expected[::2]
+
+
+def test_a_transformer_on_a_cpu_is_served_without_torch(translator):
+    probe = f"""
+import asyncio, sys
+from raywe.config.serve import ServeJob
+from raywe.serving.decoding import Decoder
+asyncio.run(Decoder(ServeJob(models=[{translator!r}], device="cpu"), 1)(("de", "fr"), ["hund"], 1))
+assert "torch" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", probe], check=True, timeout=300)
 
 
 def test_a_direction_that_a_reload_has_removed_is_refused(translator):

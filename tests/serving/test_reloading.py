@@ -40,7 +40,7 @@ def test_old_versions_are_freed_without_the_collector(connect, planted, translat
         client.translate("der hund", source="de")
         alignment = client.catalog.current.dictionaries["en", "fr"].alignment
         model = decoder.models.current["de", "fr"]
-        old = [*map(weakref.ref, (alignment.source, alignment.retriever, *model.networks))]
+        old = [*map(weakref.ref, (alignment.source, alignment.retriever, *model.members))]
         model.save(tmp_path / "sentences")
         del alignment, model
         assert client.catalog.refresh() == decoder.models.refresh() == "loaded"

@@ -19,24 +19,37 @@ def test_words_are_the_alignments_candidates(client, planted):
     assert unknown == {"word": "zz", "known": False, "translations": []}
 
 
-def test_the_shortcut_for_one_word_changes_no_reply(connect, run, models, monkeypatch):
+def test_the_shortcuts_for_one_word_change_no_reply(connect, run, models, monkeypatch):
     client = connect(models, max_chars=5)
     changes = [{"words": words} for words in (["Cat"], ["zz"], ["summer"], [7], [], "c", ["a"] * 2)]
+    changes += [{"q": q} for q in ("Cat", "zz", "summer", "a cat", "", 7, ["cat"], None)]
     changes += [{"top": top} for top in (0, 1, 10, 11, "2", 2.5, True, None)]
     changes += [{"source": code} for code in ("EN", "auto", "fr", None, ["en"])]
+    changes += [{"alternatives": count} for count in (0, 1, -1, "0", 0.0, False, [])]
+    changes += [{"format": "html"}, {"format": "pdf"}, {"glossary": {"cat": "x"}}, {"glossary": 0}]
 
     def replies():
-        asked = ({"words": ["cat"], **EN_FR, **change} for change in changes)
-        return [run(client.http.post("/words", json=fields)).text for fields in asked]
+        asked = [{"words": ["cat"], "q": "cat", **EN_FR, **change} for change in changes]
+        paths = "/words", "/translate"
+        return [run(client.http.post(path, json=one)).text for one in asked for path in paths]
 
     short = replies()
-    monkeypatch.setattr(Translation, "_look_up_word", lambda *_: None)
+    monkeypatch.setattr(Translation, "_plain_pair", lambda *_: None)
     assert short == replies()
+
+
+def test_a_table_gives_back_any_spelling(connect, planted, tmp_path):
+    targets = ["été", "a\nb", 'ÿ"\\', "貓🙂", "\0"]
+    planted(words=([*"abcde"], targets)).save(tmp_path)
+    reply = connect([str(tmp_path)]).post("/words", json={"words": [*"abcde"], "top": 10})
+    given = [[one["word"] for one in result["translations"]] for result in reply["results"]]
+    assert [best for best, *_ in given] == targets
+    assert all(sorted(words) == sorted(targets) for words in given)
 
 
 def test_words_beyond_the_table_are_searched_for(connect, planted, tmp_path, monkeypatch):
     monkeypatch.setattr("raywe.alignment.retrieval.TABLE_WORDS", 12)
-    monkeypatch.setattr("raywe.serving.lookup.BLOCK_WORDS", 5)
+    monkeypatch.setattr("raywe.serving.table.BLOCK_WORDS", 5)
     alignment = planted()
     alignment.save(tmp_path)
     words = alignment.source.words
