@@ -10,7 +10,7 @@ europarl                 en-fr, on the file's own splits
 memory                   the peak memory of preparing and streaming 1 and 10 times Europarl
 training                 beside JoeyNMT; needs --joeynmt, the Python of an environment that has it
 decoding                 --model beside --joeynmt and --ctranslate2, all with the same weights
-precision                how far --model's default scores are from those in float32
+precision                how far --model's scores in integers are from those in float32
 """
 
 import argparse
@@ -45,7 +45,7 @@ from raywe.text.parallel import ParallelText
 from raywe.training.worker import Worker
 
 TEST = "test_2016_flickr"
-PRECISIONS = "auto", "fp32"
+PRECISIONS = "fp32", "int16", "int8"
 SUMMARY = ("epochs", "train_seconds", "valid_loss", "parameters", "device", "precision", "batch")
 
 
@@ -168,7 +168,7 @@ def training(args):
     peer = run_peer(args.joeynmt, "joeynmt_training", folder)
     yield {"system": "JoeyNMT", **peer}
     minutes = (peer["seconds"] / 4 + pairs.meta["seconds"]) / 60
-    for name in PRECISIONS:
+    for name in ("auto", "fp32"):
         run = settings.replace(max_minutes=minutes, precision=name, batch_tokens=1024)
         summary = Plan(run, pairs.location)(Worker(torch.device("cpu"), args.threads)).summary
         speed = summary["tokens"] / summary["train_seconds"]
@@ -211,7 +211,7 @@ def decoding(args):
             **figures,
             "bleu": sacrebleu.corpus_bleu(texts, [targets]).score,
             "same_as_fp32": float(np.mean(list(map(str.__eq__, results["raywe fp32"][1], texts)))),
-            "ratio": results["raywe auto"][0]["sentences_per_second"]
+            "ratio": results["raywe int8"][0]["sentences_per_second"]
             / figures["sentences_per_second"],
         }
 
@@ -219,9 +219,11 @@ def decoding(args):
 def precision(args):
     """Errors in the references' log-probabilities, of whole sentences and for each token."""
     model, *sides = decoded(args)
-    (usual, lengths), (exact, _) = (np.transpose(model.score(*sides, p)) for p in PRECISIONS)
-    for unit, errors in {"sentence": usual - exact, "token": (usual - exact) / lengths}.items():
-        yield {"error_per": unit, "mean": abs(errors).mean(), "most": abs(errors).max()}
+    exact, lengths = np.transpose(model.score(*sides, "fp32"))
+    for name in PRECISIONS[1:]:
+        errors = abs(np.transpose(model.score(*sides, name))[0] - exact)
+        for unit, each in {"sentence": errors, "token": errors / lengths}.items():
+            yield {"precision": name, "error_per": unit, "mean": each.mean(), "most": each.max()}
 
 
 def main():

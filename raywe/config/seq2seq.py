@@ -125,8 +125,8 @@ class Seq2SeqJob(Seq2SeqSettings, NetworkJob):
 class PrecisionSettings(Settings):
     """How exactly a trained translator computes."""
 
-    precision: Literal["auto", "fp32"] = "auto"
-    """seq2seq: auto multiplies a Transformer's matrices as 16-bit integers on a CPU with VNNI."""
+    precision: Literal["auto", "int8", "int16", "fp32"] = "auto"
+    """seq2seq: for a Transformer on a CPU with VNNI; auto is int8 to search, int16 to rescore."""
 
 
 class SearchSettings(PrecisionSettings):

@@ -34,16 +34,16 @@ def exponentiate(e: Emitter, values: Value, size: Value, sets: Value) -> Value:
     peak, total = e.accumulator(), e.accumulator()
     e.ir.store(e.load(values, 0), peak)
     with e.loop(size, LANES) as at:
-        e.ir.store(_larger(e, e.ir.load(peak), e.load(values, at)), peak)
-    best = across(e, partial(_larger, e), e.ir.load(peak), sets)
+        e.ir.store(larger(e, e.ir.load(peak), e.load(values, at)), peak)
+    best = across(e, partial(larger, e), e.ir.load(peak), sets)
     with e.loop(size, LANES) as at:
-        weights = _exp(e, _larger(e, e.ir.fsub(e.load(values, at), best), e.constant(FLOOR)))
+        weights = _exp(e, larger(e, e.ir.fsub(e.load(values, at), best), e.constant(FLOOR)))
         e.store(weights, values, at)
         e.ir.store(e.ir.fadd(e.ir.load(total), weights), total)
     return e.ir.fdiv(e.constant(1.0), across(e, e.ir.fadd, e.ir.load(total), sets))
 
 
-def _larger(e: Emitter, x: Value, y: Value) -> Value:
+def larger(e: Emitter, x: Value, y: Value) -> Value:
     return e.ir.select(e.ir.fcmp_ordered(">", x, y), x, y)
 
 

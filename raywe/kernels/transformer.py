@@ -176,7 +176,7 @@ def transform(
     states, normal = aligned((height, dim)), aligned((height, dim))
     states.fill(0)
     normal.fill(0)
-    words, scores = aligned((height, inner), own.last.dtype), aligned((sights.shape[1], LANES))
+    words, scores = aligned((height, inner)).view(own.last.dtype), aligned((sights.shape[1], LANES))
     room = states, normal, aligned((height, inner)), words, scores
     _transform(stack, tokens, codes, sights, entries, start, out, out_start, room)
 

@@ -9,7 +9,7 @@ from safetensors.numpy import load_file
 
 from raywe.config.seq2seq import Architecture
 from raywe.errors import InputError
-from raywe.kernels.products import HAS_INT16
+from raywe.kernels.products import HAS_VNNI
 from raywe.seq2seq.packed import PackedTransformer, Weights, weight_shapes
 from raywe.seq2seq.search import Search
 from raywe.storage.artifact import Artifact
@@ -25,7 +25,7 @@ class Member:
         self, shape: Architecture, sizes: tuple[int, int, bool], held: "Network | dict"
     ) -> None:
         self.shape, self._sizes = shape, sizes
-        self._packed: dict[bool, PackedTransformer] = {}
+        self._packed: dict[str, PackedTransformer] = {}
         if isinstance(held, dict):
             self.weights, self.device = held, "cpu"
         else:
@@ -81,10 +81,12 @@ class Member:
         return Member(self.shape, self._sizes, copy.deepcopy(self.network).to(device))
 
     def start(self, precision: str) -> Search:
+        """`precision` is int8, int16 or fp32. Integers are used only where they are faster."""
         if not self.is_packed:
             from raywe.seq2seq.torch_search import TorchSearch
 
             return TorchSearch(self.network)
-        if (in_int16 := HAS_INT16 and precision == "auto") not in self._packed:
-            self._packed[in_int16] = PackedTransformer(self.shape, self.weights, in_int16)
-        return self._packed[in_int16].start()
+        dtype = precision if HAS_VNNI and precision != "fp32" else "float32"
+        if dtype not in self._packed:
+            self._packed[dtype] = PackedTransformer(self.shape, self.weights, dtype)
+        return self._packed[dtype].start()

@@ -45,13 +45,13 @@ def weight_shapes(shape: Architecture, sizes: tuple[int, int, bool]) -> dict[str
 class PackedTransformer:
     """A copy of the weights. Each search computes on its own thread alone, and without the GIL."""
 
-    def __init__(self, shape: Architecture, weights: Weights, in_int16: bool = False) -> None:
-        packer, table = _Packer(shape, weights, in_int16), weights["source_embedding.weight"]
+    def __init__(self, shape: Architecture, weights: Weights, dtype: str) -> None:
+        packer, table = _Packer(shape, weights, dtype), weights["source_embedding.weight"]
         targets = weights.get("target_embedding.weight", table)
         source = packer.attention("decoder.{}.source", "query", "keys_values")
         unused = Block(*(part[:0] for part in source))
         self.encoder = packer.stack("encoder", table, unused, source.keys_values)
-        self.decoder = packer.stack("decoder", targets, source, pack(targets[None], in_int16))
+        self.decoder = packer.stack("decoder", targets, source, pack(targets[None], dtype))
 
     def start(self) -> "_Search":
         return _Search(self)
@@ -60,9 +60,9 @@ class PackedTransformer:
 class _Packer:
     """In a block's name, `{}` stands for the layer."""
 
-    def __init__(self, shape: Architecture, weights: Weights, in_int16: bool) -> None:
+    def __init__(self, shape: Architecture, weights: Weights, dtype: str) -> None:
         self._shape, self._weights = shape, weights
-        self._pack = functools.partial(pack, in_int16=in_int16)
+        self._pack = functools.partial(pack, dtype=dtype)
         self._size, together = shape.width // shape.heads, math.gcd(shape.heads, LANES)
         span = self._size * together + -(self._size * together) % LANES
         self._heads = Heads(shape.heads // together, span, together)

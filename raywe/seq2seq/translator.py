@@ -95,7 +95,7 @@ class Translator(SentenceTranslator):
                 for number, ranked in running.step().items():
                     results[rows[number]] = ranked
 
-        self._share_out(run, self._batches([encoded], search), search.precision)
+        self._share_out(run, self._batches([encoded], search), _for_search(search))
         return results
 
     def score(
@@ -104,7 +104,8 @@ class Translator(SentenceTranslator):
         """Each target's log-probability given its source, and its length in tokens."""
         if len(sources) != len(targets):
             raise InputError(f"there are {len(sources)} sources and {len(targets)} targets")
-        PrecisionSettings.parse({"precision": precision})
+        if PrecisionSettings.parse({"precision": precision}).precision == "auto":
+            precision = "int16"  # Here the scores are the result, and their errors add up.
         sides = self._encoded(sources, "source"), self._encoded(targets, "target")
         scores = np.zeros(len(sources))
 
@@ -222,6 +223,10 @@ class Translator(SentenceTranslator):
         return [rows for group in groups for rows in np.array_split(group, -(-len(group) // most))]
 
 
+def _for_search(settings: SearchSettings) -> str:
+    return "int8" if settings.precision == "auto" else settings.precision
+
+
 def _threads() -> int:
     limit = os.environ.get("OMP_NUM_THREADS", "")  # Ray sets it to a worker's share of the cores.
     return (limit.isdecimal() and int(limit)) or usable_cores()
@@ -233,7 +238,7 @@ class RunningSearch:
     def __init__(self, translator: Translator, settings: SearchSettings) -> None:
         self._translator, self._languages = translator, translator.languages
         banned = [PAD, START] + [UNKNOWN] * (self._languages.tokens == "pieces")
-        searches = translator._start(settings.precision)
+        searches = translator._start(_for_search(settings))
         self._beams = BeamSearch(searches, settings.beam, settings.length_penalty, banned)
         self._sentences: dict[int, str] = {}
 

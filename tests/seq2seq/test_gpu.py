@@ -93,7 +93,8 @@ def test_a_model_trained_on_the_card_translates_alike_everywhere(arch, toy_job, 
     assert model.device.type == "cuda"
     assert sum(map(str.__eq__, translations, toy_test[1])) >= 50
     assert model.translate(toy_test[0], batch_size=7) == translations
-    assert Translator.read(Artifact(tmp_path), "cpu").translate(toy_test[0]) == translations
+    on_cpu = Translator.read(Artifact(tmp_path), "cpu")
+    assert on_cpu.translate(toy_test[0], precision="fp32") == translations
 
 
 @pytest.mark.ray

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import raywe
 from raywe.errors import InputError
-from raywe.kernels.products import HAS_INT16
+from raywe.kernels.products import HAS_VNNI
 from raywe.seq2seq.torch_search import log_probabilities
 from raywe.seq2seq.translator import KIND, Translator
 from raywe.storage.artifact import Artifact, write_artifact
@@ -68,15 +68,22 @@ def test_threads_have_no_say(model, toy_test, monkeypatch):
     assert model.search([]) == model.score([], []) == []
 
 
-def test_fp32_has_the_scores_of_torch_and_the_default_is_near(model):
+def test_fp32_has_the_scores_of_torch_and_integers_are_near(model):
     sources, targets = ["old cat runs", "dog"], ["Katze alt", "Hund sieht rot rot"]
     sides = (model._encoded(side, "source").padded(np.r_[0, 1]) for side in (sources, targets))
     expected = log_probabilities(model.networks, *sides).tolist()
-    exact, usual = ([s for s, _ in model.score(sources, targets, p)] for p in ("fp32", "auto"))
+    exact, usual, rough = (
+        [score for score, _ in model.score(sources, targets, precision)]
+        for precision in ("fp32", "auto", "int8")
+    )
     assert exact == pytest.approx(expected, abs=1e-4)
     assert usual == pytest.approx(expected, abs=1e-2)
-    assert (usual != exact) == HAS_INT16
-    assert (model.search(sources) != model.search(sources, precision="fp32")) == HAS_INT16
+    assert rough == pytest.approx(expected, abs=1)
+    assert (rough != usual != exact) == HAS_VNNI
+    found, in_fp32 = model.search(sources), model.search(sources, precision="fp32")
+    assert (found != in_fp32) == HAS_VNNI
+    for (ours, *_), (theirs, *_) in zip(found, in_fp32, strict=True):
+        assert ours == (theirs.text, pytest.approx(theirs.score, abs=0.02))
     with pytest.raises(InputError, match="precision"):
         model.score(sources, targets, "int4")
 
@@ -111,12 +118,14 @@ def test_weights_that_do_not_fit_never_reach_a_kernel(model, tmp_path, change):
 
 
 def test_search_scores_agree_with_forced_scores(model):
-    (ranked,) = model.search(["old cat runs"], beam=4)
+    (ranked,) = model.search(["old cat runs"], beam=4, precision="int16")
     assert ranked[0].text == "läuft Katze alt"
     assert [one.score for one in ranked] == sorted((one.score for one in ranked), reverse=True)
     ((log_probability, length),) = model.score(["old cat runs"], [ranked[0].text])
     assert ranked[0].score == pytest.approx(log_probability / length, abs=1e-4)
-    assert model.nbest(["old cat runs"], 3, beam=4) == [[one.text for one in ranked[:3]]]
+    assert model.nbest(["old cat runs"], 3, beam=4, precision="int16") == [
+        [one.text for one in ranked[:3]]
+    ]
 
 
 def test_an_ensemble_is_saved_whole_and_needs_the_same_tokens(model, toy_job, tmp_path):
