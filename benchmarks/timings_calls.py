@@ -99,13 +99,16 @@ def ctranslate2_model(folder, threads, source, target=None):
 
     def call():
         sources = pieces(source)
-        shares = "inter_threads" if len(sources) > BATCH else "intra_threads"
-        options = {"inter_threads": 1, "intra_threads": 1, shares: threads}
-        model = ctranslate2.Translator(folder, compute_type="int8", **options)
+        # A batch for each thread is faster than sharing each operation, even for a few sentences.
+        share = -(-len(sources) // threads)
+        model = ctranslate2.Translator(
+            folder, compute_type="int8", inter_threads=threads, intra_threads=1
+        )
         if target:
-            model.score_batch(sources, pieces(target), max_batch_size=BATCH)
+            model.score_batch(sources, pieces(target), max_batch_size=min(share, BATCH))
         else:
-            model.translate_batch(sources, beam_size=BEAM, max_batch_size=CTRANSLATE2_BATCH)
+            most = min(share, CTRANSLATE2_BATCH)
+            model.translate_batch(sources, beam_size=BEAM, max_batch_size=most)
 
     return call
 

@@ -1,4 +1,4 @@
-"""Beam search and forced scoring, for one network or an ensemble.
+"""Beam search and forced scoring, for one network or an ensemble, without torch.
 
 The beams are kept on the CPU. A GPU sends back only each hypothesis's likeliest next tokens.
 """
