@@ -1,5 +1,7 @@
 """Who may call, and what the endpoint gives away."""
 
+import traceback
+
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -57,6 +59,20 @@ def test_metrics_add_up_over_replicas_and_hold_no_user_text(connect, models):
     assert samples["raywe_request_seconds_bucket", "/translate", "+Inf"] == 4
     assert samples["raywe_characters_total", "en", "fr"] == 14
     assert "private" not in scrape
+
+
+def test_what_serve_logs_of_a_failed_search_holds_no_user_text(run):
+    from raywe.distributed.serve_app import Sentences
+
+    async def decoder(pair, texts, top):
+        raise ValueError(texts[0])
+
+    replica, texts = Sentences.__new__(Sentences), ["private"]
+    replica._decoder = decoder
+    with pytest.raises(RuntimeError, match="ValueError") as failure:
+        run(replica(("en", "fr"), texts, 1))
+    logged = "".join(traceback.format_exception(failure.value))
+    assert "in decoder" in logged and "private" not in logged
 
 
 def test_pages_load_nothing_from_elsewhere(client):
