@@ -21,17 +21,14 @@ from functools import partial
 
 import numba
 import numpy as np
-from llvmlite import binding, ir
+from llvmlite import ir
 from llvmlite.ir import Value
 from numba.core.cgutils import get_or_insert_function
 
-from raywe.kernels.simd import FLOAT, INT32, INT64, LANES, VECTOR, Emitter, generated
+from raywe.kernels.simd import FEATURES, FLOAT, INT32, INT64, LANES, VECTOR, Emitter, generated
 from raywe.kernels.softmax import ROUNDER, WORDS, across, larger
 
-_FEATURES = numba.config.CPU_FEATURES
-if _FEATURES is None:
-    _FEATURES = binding.get_host_cpu_features().flatten()
-HAS_VNNI = ("+avx512vnni" if LANES == 16 else "+avxvnni") in _FEATURES.split(",")
+HAS_VNNI = ("+avx512vnni" if LANES == 16 else "+avxvnni") in FEATURES
 
 _HEIGHT, _VECTORS = 6, 4 if LANES == 16 else 2
 """A tile of sums that leaves a few of AVX-512's 32 registers free, or of AVX2's 16."""

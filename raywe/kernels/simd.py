@@ -16,15 +16,14 @@ from numba.extending import intrinsic
 FLOAT, INT32, INT64 = ir.FloatType(), ir.IntType(32), ir.IntType(64)
 
 
-def _lanes() -> int:
+def _features() -> list[str]:
     features = config.CPU_FEATURES
-    if features is None:
-        features = binding.get_host_cpu_features().flatten()
-    available = features.split(",")
-    return 16 if "+avx512f" in available else 8 if "+avx" in available else 4  # NEON and SSE.
+    return (binding.get_host_cpu_features().flatten() if features is None else features).split(",")
 
 
-LANES = _lanes()
+FEATURES = _features()
+"""Those of the CPU that Numba compiles for, as LLVM names them."""
+LANES = 16 if "+avx512f" in FEATURES else 8 if "+avx" in FEATURES else 4  # NEON and SSE.
 """float32 values in one of this CPU's vector registers."""
 VECTOR = ir.VectorType(FLOAT, LANES)
 

@@ -10,6 +10,7 @@ from raywe.config.seq2seq import SearchSettings
 from raywe.config.translate import TranslateSettings
 from raywe.errors import InputError
 from raywe.serving.models import open_translation_model
+from raywe.storage.artifact import is_artifact
 from raywe.text.translating import Hypothesis, SentenceTranslator
 
 if TYPE_CHECKING:
@@ -35,6 +36,11 @@ def translate(models: Any, text: str | Sequence[str], **settings: Any) -> Any:
 
 
 def open_engine(models: Sequence[Any], settings: TranslateSettings, lm: Any = None) -> Engine:
+    for model in models[1:]:
+        if isinstance(model, str) and not is_artifact(model):
+            raise InputError(
+                f"{model}: not a model; `raywe translate` reads text from standard input"
+            )
     opened, top, lm = [_open(model, settings) for model in models], settings.top, lm or settings.lm
     translator: SentenceTranslator
     if len(opened) == 1 and isinstance(opened[0], Alignment):

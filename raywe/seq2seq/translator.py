@@ -29,6 +29,8 @@ if TYPE_CHECKING:
 KIND = "seq2seq"
 MAX_TOKENS = 4096
 """For a sentence that is taken whole, as by `search` and `score`."""
+INT8_WIDTH = 192
+"""The widest network for which a search in int8 has been shown to keep its BLEU."""
 
 _SENTENCES_AT_ONCE = {"cpu": 64, "cuda": 1024}
 _PACKED_AT_ONCE = 32
@@ -95,7 +97,7 @@ class Translator(SentenceTranslator):
                 for number, ranked in running.step().items():
                     results[rows[number]] = ranked
 
-        self._share_out(run, self._batches([encoded], search), _for_search(search))
+        self._share_out(run, self._batches([encoded], search), self._precision(search))
         return results
 
     def score(
@@ -181,6 +183,11 @@ class Translator(SentenceTranslator):
         ]
         return cls(members, languages, artifact.meta["summary"])
 
+    def _precision(self, search: SearchSettings) -> str:
+        if search.precision != "auto":
+            return search.precision
+        return "int8" if max(shape.width for shape in self.shapes) <= INT8_WIDTH else "int16"
+
     def _start(self, precision: str) -> list[Search]:
         return [member.start(precision) for member in self.members]
 
@@ -223,10 +230,6 @@ class Translator(SentenceTranslator):
         return [rows for group in groups for rows in np.array_split(group, -(-len(group) // most))]
 
 
-def _for_search(settings: SearchSettings) -> str:
-    return "int8" if settings.precision == "auto" else settings.precision
-
-
 def _threads() -> int:
     limit = os.environ.get("OMP_NUM_THREADS", "")  # Ray sets it to a worker's share of the cores.
     return (limit.isdecimal() and int(limit)) or usable_cores()
@@ -238,7 +241,7 @@ class RunningSearch:
     def __init__(self, translator: Translator, settings: SearchSettings) -> None:
         self._translator, self._languages = translator, translator.languages
         banned = [PAD, START] + [UNKNOWN] * (self._languages.tokens == "pieces")
-        searches = translator._start(_for_search(settings))
+        searches = translator._start(translator._precision(settings))
         self._beams = BeamSearch(searches, settings.beam, settings.length_penalty, banned)
         self._sentences: dict[int, str] = {}
 

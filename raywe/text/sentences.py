@@ -97,7 +97,7 @@ async def _decode_all(
             found[sentence] = [
                 match_case(sentence, text)
                 for text in ranked
-                if text and digits <= Counter(_DIGITS.findall(text))
+                if text and (not digits or digits <= Counter(_DIGITS.findall(text)))
             ]
     return found
 

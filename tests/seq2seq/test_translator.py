@@ -88,6 +88,15 @@ def test_fp32_has_the_scores_of_torch_and_integers_are_near(model):
         model.score(sources, targets, "int4")
 
 
+def test_a_wide_transformer_searches_in_int16(model, monkeypatch):
+    monkeypatch.setattr("raywe.seq2seq.translator.INT8_WIDTH", model.shapes[0].width - 1)
+    assert model.search(["old cat runs"]) == model.search(["old cat runs"], precision="int16")
+
+
+def test_text_in_place_of_a_second_model_is_explained(trained, command):
+    assert "standard input" in command("translate", trained, "the dog", status=2).err
+
+
 def test_a_transformer_on_a_cpu_imports_no_torch(trained, lists):
     program = """if True:
         import raywe, sys
