@@ -126,7 +126,7 @@ class PrecisionSettings(Settings):
     """How exactly a trained translator computes."""
 
     precision: Literal["auto", "int8", "int16", "fp32"] = "auto"
-    """seq2seq, for Transformers on a CPU with VNNI: auto is int16, but small ones search in int8."""
+    """seq2seq, for Transformers on a CPU with VNNI: auto is int16; small ones search in int8."""
 
 
 class SearchSettings(PrecisionSettings):
