@@ -1,5 +1,10 @@
-"""One step of beam search: each hypothesis's likeliest next tokens, and the best of those."""
+"""One step of beam search: each hypothesis's likeliest next tokens, and the best of those.
 
+Only the long loop frees the GIL. NumPy's indexing frees it even for a few rows, and handing it
+to another thread's search takes longer than such work. So that is compiled too.
+"""
+
+import functools
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -47,55 +52,96 @@ def likeliest(
         each = np.empty((len(logits), height, size + -size % LANES), np.float32)
         for to, one in zip(each, logits, strict=True):
             to[:, :size] = one[:, :size]
-    each[:, :, size:] = -np.inf
-    penalty = np.zeros(each.shape[2], np.float32)
-    penalty[size:] = penalty[banned] = np.inf
-    chances, tokens = np.zeros((height, count), np.float32), np.zeros((height, count), np.int64)
-    shares = np.empty((height, len(logits)), np.float32)
-    _rank(each, penalty, np.arange(max(height, len(penalty))), shares, chances, tokens)
-    share = shares[:, 0] / len(logits)
-    return Choices(chances * share[:, None], tokens, each[0, np.arange(height), wanted] * share)
+    penalty = _penalty(each.shape[2], size, tuple(banned))
+    numbers = _numbers(1 << max(height, len(penalty)).bit_length())
+    chances, tokens = np.empty((height, count), np.float32), np.empty((height, count), np.int64)
+    choices = Choices(chances, tokens, np.empty(height, np.float32))
+    _rank(each, size, penalty, numbers, wanted, np.empty(len(logits), np.float32), *choices)
+    return choices
+
+
+@functools.lru_cache(16)
+def _penalty(width: int, size: int, banned: tuple[int, ...]) -> np.ndarray:
+    penalty = np.zeros(width, np.float32)
+    penalty[size:] = penalty[list(banned)] = np.inf
+    return penalty
+
+
+_numbers = functools.lru_cache(4)(np.arange)
 
 
 @numba.njit(nogil=True, cache=True, error_model="numpy", _nrt=False)
 def _rank(
     logits: np.ndarray,
+    size: int,
     penalty: np.ndarray,
     numbers: np.ndarray,
+    wanted: np.ndarray,
     shares: np.ndarray,
-    best: np.ndarray,
+    chances: np.ndarray,
     tokens: np.ndarray,
+    of_wanted: np.ndarray,
 ) -> None:
-    """The first network's logits become all networks' weights, on the scale of its `shares`."""
+    """Fill the last three. The first network's logits become all networks' summed weights."""
     networks, height, width = logits.shape
     for row in range(height):  # One at a time, so that it stays in the cache.
         for number in range(networks):
-            _weigh(logits[number, row], width, shares[row, number:])
+            for token in range(size, width):
+                logits[number, row, token] = -np.inf
+            _weigh(logits[number, row], width, shares[number:])
         for other in range(1, networks):
-            ratio = shares[row, other] / shares[row, 0]
+            ratio = shares[other] / shares[0]
             for token in range(width):
                 logits[0, row, token] += ratio * logits[other, row, token]
-        merge_rows(logits[0, row : row + 1], penalty, numbers[row:], numbers, best, tokens)
+        for rank in range(chances.shape[1]):
+            chances[row, rank] = tokens[row, rank] = 0
+        merge_rows(logits[0, row : row + 1], penalty, numbers[row:], numbers, chances, tokens)
+        share = shares[0] / np.float32(networks)
+        for rank in range(chances.shape[1]):
+            chances[row, rank] *= share
+        of_wanted[row] = logits[0, row, wanted[row]] * share
 
 
 def extend(
     table: np.ndarray, scores: np.ndarray, choices: Choices, end: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Fill each sentence's beam with its best ways to go on.
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Fill each sentence's beam with its best ways to go on: their scores, parents and tokens.
 
-    A row of `choices` has one more token than a beam holds, and wants the token `end`. Gives the
-    new table, and each of its rows' score, parent and last token.
+    A row of `choices` has one more token than a beam holds, and wants the token `end`.
     """
     most = choices.tokens.size
     after, parents, last = np.empty(most), np.empty(most, np.int64), np.empty(most, np.int64)
     count = _choose(table, scores, *choices, end, np.zeros(len(table), int), after, parents, last)
-    children = table[parents[:count]]
-    children[np.arange(count), PATH + children[:, LENGTH]] = last[:count]
-    children[:, LENGTH] += 1
-    return children, after[:count], parents[:count], last[:count]
+    return after[:count], parents[:count], last[:count]
 
 
-@numba.njit(nogil=True, cache=True, _nrt=False)
+def continued(table: np.ndarray, parents: np.ndarray, last: np.ndarray) -> np.ndarray:
+    """The hypotheses `parents`, each with one more token."""
+    _append(children := rows_of(table, parents), last)
+    return children
+
+
+def rows_of(table: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """`table[rows]`, without freeing the GIL."""
+    _copy_rows(table, rows, out := np.empty((len(rows), table.shape[1]), table.dtype))
+    return out
+
+
+@numba.njit(cache=True, _nrt=False)
+def _copy_rows(table: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
+    for place, row in enumerate(rows):
+        for column in range(table.shape[1]):
+            out[place, column] = table[row, column]
+
+
+@numba.njit(cache=True, _nrt=False)
+def _append(table: np.ndarray, tokens: np.ndarray) -> None:
+    for row, token in enumerate(tokens):
+        table[row, PATH + table[row, LENGTH]] = token
+        table[row, LENGTH] += 1
+
+
+@numba.njit(cache=True, _nrt=False)
 def _choose(
     table: np.ndarray,
     scores: np.ndarray,

@@ -154,35 +154,23 @@ def _embed(
             states[row, column] = table[tokens[row], column] * scale + codes[position, column]
 
 
-def transform(
-    stack: Stack,
-    tokens: np.ndarray,
-    codes: np.ndarray,
-    sights: np.ndarray,
-    entries: np.ndarray,
-    start: int,
-    out: np.ndarray,
-    out_start: int,
-) -> None:
-    """Take `tokens` through the stack, and put each of its outputs in `out`, from `out_start` on.
+def make_room(stack: Stack, height: int) -> tuple[np.ndarray, ...]:
+    """For `transform` to work in, with up to `height` tokens or places in sight, call after call.
 
-    `entries` is (layers, places, width): keys, and then values. The tokens' own go there from
-    `start` on. A row without a source is an encoder's, and sees its whole sentence. Any other is a
-    decoder's, and its new place is added to its `sights`. `codes` are those of the positions.
+    Allocations are slow to compile, and in Python they hold the GIL.
     """
-    height, (own, _, feed_forward) = len(tokens), stack.blocks
+    own, _, feed_forward = stack.blocks
     dim, inner = (PANEL * block.shape[1] for block in (own.last, feed_forward.first))
     inner = max(inner, PANEL * own.first.shape[1])
     states, normal = aligned((height, dim)), aligned((height, dim))
-    states.fill(0)
+    states.fill(0)  # Their padding stays zero.
     normal.fill(0)
-    words, scores = aligned((height, inner)).view(own.last.dtype), aligned((sights.shape[1], LANES))
-    room = states, normal, aligned((height, inner)), words, scores
-    _transform(stack, tokens, codes, sights, entries, start, out, out_start, room)
+    words, scores = aligned((height, inner)).view(own.last.dtype), aligned((height, LANES))
+    return states, normal, aligned((height, inner)), words, scores
 
 
 @numba.njit(nogil=True, cache=True, _nrt=False)
-def _transform(
+def transform(
     stack: Stack,
     tokens: np.ndarray,
     codes: np.ndarray,
@@ -193,8 +181,15 @@ def _transform(
     out_start: int,
     room: tuple[np.ndarray, ...],
 ) -> None:
-    """It is given its `room`, because allocations are slow to compile."""
-    states, normal, inner, words, scores = room
+    """Take `tokens` through the stack, and put each of its outputs in `out`, from `out_start` on.
+
+    `entries` is (layers, places, width): keys, and then values. The tokens' own go there from
+    `start` on. A row without a source is an encoder's, and sees its whole sentence. Any other is a
+    decoder's, and its new place is added to its `sights`. `codes` are those of the positions.
+    """
+    height = len(tokens)
+    states, normal, inner = room[0][:height], room[1][:height], room[2][:height]
+    words, scores = room[3][:height], room[4]
     _embed(stack.table, tokens, codes, sights, start, states)
     for layer in range(len(entries)):
         for kind in range(3):

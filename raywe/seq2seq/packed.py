@@ -8,9 +8,19 @@ from collections.abc import Mapping
 import numpy as np
 
 from raywe.config.seq2seq import Architecture
+from raywe.kernels.beams import rows_of
 from raywe.kernels.products import PANEL, aligned, pack
 from raywe.kernels.simd import LANES
-from raywe.kernels.transformer import COUNT, PLACES, SOURCE, Block, Heads, Stack, transform
+from raywe.kernels.transformer import (
+    COUNT,
+    PLACES,
+    SOURCE,
+    Block,
+    Heads,
+    Stack,
+    make_room,
+    transform,
+)
 from raywe.text.sentence_codes import PAD
 
 Weights = Mapping[str, np.ndarray]
@@ -111,7 +121,9 @@ class _Search:
         self.size = len(self._decoder.table)
         self._sights = np.empty((0, PLACES), np.int32)
         self._most = np.empty(0, np.int64)  # The places that each row may come to see.
-        self._entries, self._used = self._room(0), 0
+        self._entries, self._used = self._new_entries(0), 0
+        self._room = make_room(self._decoder, 0)
+        self._logits = aligned((1, 0, PANEL * self._decoder.outputs.shape[1]))
 
     def add(self, source: np.ndarray, limits: np.ndarray) -> None:
         is_token = source != PAD
@@ -125,20 +137,36 @@ class _Search:
         self._codes = _position_codes(1 << longest.bit_length(), dim)
 
         # The source's keys and values take the places of the encoder's own.
-        own, entries = sights.repeat(lengths, axis=0), self._entries
-        transform(self._encoder, source[is_token], self._codes, own, entries, start, entries, start)
+        own = sights.repeat(lengths, axis=0)
+        self._transform(self._encoder, source[is_token], own, start, self._entries, start)
         sights[:, SOURCE] = lengths
         self._sights = stacked(self._sights, sights, PLACES + longest)
 
     def logits(self, tokens: np.ndarray) -> np.ndarray:
-        assert len(tokens) == len(self._sights)  # The kernel checks no bounds.
-        start, decoder = self._reserve(len(tokens)), self._decoder
-        out = aligned((1, len(tokens), PANEL * decoder.outputs.shape[1]))
-        transform(decoder, tokens, self._codes, self._sights, self._entries, start, out, 0)
-        return out[0]
+        """The next call overwrites them."""
+        start, (_, height, width) = self._reserve(len(tokens)), self._logits.shape
+        if height < len(tokens):
+            self._logits = aligned((1, len(tokens), width))
+        self._transform(self._decoder, tokens, self._sights, start, self._logits, 0)
+        return self._logits[0, : len(tokens)]
 
     def reorder(self, parents: np.ndarray) -> None:
-        self._sights, self._most = self._sights[parents], self._most[parents]
+        self._sights, self._most = rows_of(self._sights, parents), self._most[parents]
+
+    def _transform(
+        self,
+        stack: Stack,
+        tokens: np.ndarray,
+        sights: np.ndarray,
+        start: int,
+        out: np.ndarray,
+        out_start: int,
+    ) -> None:
+        assert len(tokens) == len(sights)  # The kernel checks no bounds.
+        if len(self._room[0]) < max(sights.shape):
+            self._room = make_room(stack, max(sights.shape))
+        codes, entries = self._codes, self._entries
+        transform(stack, tokens, codes, sights, entries, start, out, out_start, self._room)
 
     def _reserve(self, count: int) -> int:
         """The first of `count` new places. When they run out, those that no row sees are freed."""
@@ -147,13 +175,13 @@ class _Search:
             is_seen = np.arange(places.shape[1]) < self._sights[:, COUNT, None]
             kept, places[is_seen] = np.unique(places[is_seen], return_inverse=True)
             before, self._used = self._entries, len(kept)
-            self._entries = self._room(2 * len(kept) + _SPARE * count)
+            self._entries = self._new_entries(2 * len(kept) + _SPARE * count)
             for old, new in zip(before, self._entries, strict=True):
                 old.take(kept, axis=0, out=new[: len(kept)], mode="clip")
         self._used += count
         return self._used - count
 
-    def _room(self, places: int) -> np.ndarray:
+    def _new_entries(self, places: int) -> np.ndarray:
         layers, panels, *_ = self._encoder.outputs.shape
         return aligned((layers, places, panels * PANEL))
 

@@ -8,7 +8,17 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from raywe.kernels.beams import LENGTH, LIMIT, PATH, ROOM, SENTENCE, Choices, extend, likeliest
+from raywe.kernels.beams import (
+    LENGTH,
+    LIMIT,
+    PATH,
+    ROOM,
+    SENTENCE,
+    Choices,
+    continued,
+    extend,
+    likeliest,
+)
 from raywe.seq2seq.packed import stacked
 from raywe.text.sentence_codes import END, PAD, START
 
@@ -79,15 +89,16 @@ class BeamSearch:
 
     def step(self) -> dict[int, list[Found]]:
         """Add a token to each hypothesis. Gives finished sentences' translations, best first."""
-        table, scores, parents, last = extend(self._table, self._scores, self._choices(), END)
-        going, ended = last != END, last == END
-        self._table, self._scores, self._last = table[going], scores[going], last[going]
+        scores, parents, last = extend(self._table, self._scores, self._choices(), END)
+        for child in np.flatnonzero(last == END).tolist():
+            row = self._table[parents[child]].tolist()
+            score = float(scores[child]) / (row[LENGTH] + 1) ** self._length_penalty
+            self._found[row[SENTENCE]].append(Found(row[PATH : PATH + row[LENGTH]], score))
+        going = last != END
+        parents, self._scores, self._last = parents[going], scores[going], last[going]
+        self._table = continued(self._table, parents, self._last)
         for search in self._searches:
-            search.reorder(parents[going])
-        for row, score in zip(table[ended].tolist(), scores[ended].tolist(), strict=True):
-            tokens = row[PATH : PATH + row[LENGTH] - 1]
-            score /= row[LENGTH] ** self._length_penalty
-            self._found[row[SENTENCE]].append(Found(tokens, score))
+            search.reorder(parents)
         finished = self._found.keys() - set(self._table[:, SENTENCE].tolist())
         return {n: sorted(self._found.pop(n), key=lambda one: -one.score) for n in finished}
 

@@ -85,6 +85,8 @@ class PieceCode:
         return cls(model.getvalue())
 
     def encode(self, sentences: Sequence[str]) -> list[list[int]]:
+        if len(sentences) < 100:  # A call with a list starts threads.
+            return [self._processor.encode(tidy(sentence)) for sentence in sentences]
         threads = 1 + min(len(sentences) // 5000, 15)
         return self._processor.encode([tidy(s) for s in sentences], num_threads=threads)
 

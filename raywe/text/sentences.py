@@ -109,7 +109,8 @@ def _split(text: str, model: Abilities) -> Iterator[Piece]:
 
 def _split_at(kept: list[regex.Pattern[str]], text: str, model: Abilities) -> Iterator[Piece]:
     if kept:
-        for is_kept, part in alternate(kept[0].split(text)):
+        # Handing the GIL to a search's thread, at each match, would take longer than this does.
+        for is_kept, part in alternate(kept[0].split(text, concurrent=False)):
             yield from [Piece(part, "fixed")] if is_kept else _split_at(kept[1:], part, model)
         return
     most = model.longest
