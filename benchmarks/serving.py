@@ -181,17 +181,17 @@ def time_words(port, alignment, rounds, seconds):
     serve.delete("empty")
 
 
-def time_sentences(port, location, sentences, rounds, seconds):
+def time_sentences(port, location, sentences, rounds, seconds, precision):
     """In each round, offline decoding on every core and the endpoint translate all `sentences`."""
     translator = raywe.load(location)
     pair = {"source": translator.source_lang, "target": translator.target_lang}
     requests = [post("/translate", q=sentence, **pair) for sentence in sentences]
-    translator.translate(sentences)
+    translator.translate(sentences, precision=precision)
     asyncio.run(closed_loop(port, iter(requests), CLIENTS, 0.5))
     offline, served = [], []
     for _ in range(rounds):
         started = time.perf_counter()
-        translator.translate(sentences)
+        translator.translate(sentences, precision=precision)
         offline.append(len(sentences) / (time.perf_counter() - started))
         served.append(asyncio.run(closed_loop(port, iter(requests), CLIENTS)))
     print(f"{'offline batch decoding':36}{statistics.median(offline):10,.0f}/s")
@@ -314,6 +314,7 @@ def main():
     parser.add_argument("--alignment", help="by default, 200,000 random words of 100 dimensions")
     parser.add_argument("--seq2seq", help="a model to time on --sentences")
     parser.add_argument("--sentences", type=Path)
+    parser.add_argument("--precision", default="auto", help="of both sides, in timing sentences")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=float, default=2, help="for each load in each round")
     parser.add_argument("--soak", type=float, help="overload for this many seconds instead")
@@ -326,13 +327,14 @@ def main():
             generate_alignment(folder, 200_000, 100)
         models = [args.alignment or folder, *([args.seq2seq] if args.seq2seq else [])]
         alignment = raywe.load(models[0])
-        with serving(ServeJob(models=models, port=0, max_replicas=1)) as url:
+        precision = "auto" if args.soak else args.precision
+        with serving(ServeJob(models=models, port=0, max_replicas=1, precision=precision)) as url:
             port = int(url.rpartition(":")[2])
             if args.soak:
                 return soak(port, alignment, args.seq2seq, sentences, args.soak)
             time_words(port, alignment, args.rounds, args.seconds)
             if args.seq2seq:
-                time_sentences(port, args.seq2seq, sentences, args.rounds, args.seconds)
+                time_sentences(port, args.seq2seq, sentences, args.rounds, args.seconds, precision)
     return None
 
 
