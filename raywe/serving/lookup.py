@@ -2,9 +2,11 @@
 
 from typing import Any
 
+import orjson
+
 from raywe.alignment.alignment import Alignment, Candidate
 from raywe.serving.batching import Batcher
-from raywe.serving.table import ScoredTable
+from raywe.serving.table import PLACES, ScoredTable
 
 BATCH_WORDS = 1000
 
@@ -26,7 +28,7 @@ class Dictionary:
         row = self._find(word)
         if row is None or row >= self._listed:
             return None
-        return {"word": word, "known": True, "translations": self._read(row, top)}
+        return {"word": word, "known": True, "translations": orjson.Fragment(self._read(row, top))}
 
     async def results(self, words: list[str], top: int) -> list[dict[str, Any]]:
         """A `schema.WordResult` for each of `words`."""
@@ -41,7 +43,11 @@ class Dictionary:
             scanned = await self._scan(top, [str(result["word"]) for result in unlisted])
             for result, candidates in zip(unlisted, scanned, strict=True):
                 result["translations"] = [
-                    {"word": word, "score": round(score, 4), "confidence": round(chance, 4)}
+                    {
+                        "word": word,
+                        "score": round(score, PLACES),
+                        "confidence": round(chance, PLACES),
+                    }
                     for word, score, chance in candidates
                 ]
         return results
@@ -52,7 +58,7 @@ class Dictionary:
         listed = [entry for entry in entries if rows[entry] < self._listed]
         unlisted = [entry for entry in entries if rows[entry] >= self._listed]
         if top == 1:
-            found = [[Candidate(**self._read(rows[entry], 1)[0])] for entry in listed]
+            found = [[Candidate(**orjson.loads(self._read(rows[entry], 1))[0])] for entry in listed]
         else:  # Runners-up are ordered by their exact scores.
             found = self.alignment.candidates(listed, top)
         return dict(zip(listed + unlisted, found + await self._scan(top, unlisted), strict=True))

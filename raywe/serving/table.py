@@ -1,52 +1,60 @@
-"""An alignment's stored translations, scored and laid out for reading one word's at a time."""
-
-import struct
-from typing import Any
+"""An alignment's stored translations, scored and spelt out for reading one word's at a time."""
 
 import numpy as np
+import orjson
 
 from raywe.alignment.alignment import Alignment
 
 BLOCK_WORDS = 2048
-UNITS = 1e4
-"""Scores and confidence are given to four places."""
+PLACES = 4
+"""Of scores and confidence."""
 
-_END = b"\xff"
-"""Closes a word. UTF-8 never has this byte."""
-_FIGURES = struct.Struct("=ih")
-"""A score and a confidence, in `UNITS`."""
+_SCORE, _CONFIDENCE, _END = b"\xfd", b"\xfe", b"\xff"
+"""They stand for JSON's keys and brackets, which would double the table. UTF-8 never has them."""
 
 
 class ScoredTable:
     """Scoring one word takes NumPy as long as Serve takes for the request.
 
-    The rest of a lookup is mostly cache misses, so a word's translations are kept side by side.
+    The rest of a lookup is mostly cache misses, so a word's translations are one run of text.
     """
 
     def __init__(self, alignment: Alignment) -> None:
         rows = alignment.retriever.source.table_rows
-        spelt = np.array([word.encode() + _END for word in alignment.target.words], object)
-        lengths = np.fromiter(map(len, spelt), np.int32)
-        starts = np.r_[0, lengths[rows].sum(1).cumsum()]
-        text, figures = np.empty(starts[-1], np.uint8), np.empty(rows.shape, "i4,i2")
-        for start in range(0, len(rows), BLOCK_WORDS):
-            own = slice(start, min(start + BLOCK_WORDS, len(rows)))
-            text.data[starts[start] : starts[own.stop]] = b"".join(spelt[rows[own]].flat)
+        self._width = rows.shape[1]
+        blocks = [
+            slice(at, min(at + BLOCK_WORDS, len(rows))) for at in np.r_[: len(rows) : BLOCK_WORDS]
+        ]
+        figures = np.empty((2, *rows.shape), np.int32)
+        for own in blocks:
             # Not `rank_rows`, which would copy, and so page in, vectors that are not needed.
             ranking = alignment.retriever.rank(
-                alignment.source.matrix[own], np.r_[own], rows.shape[1], alignment.reliability
+                alignment.source.matrix[own], np.r_[own], self._width, alignment.reliability
             )
-            figures["f0"][own], figures["f1"][own] = np.rint(UNITS * np.array(ranking[1:]))
-        # Flat views, which slice faster than arrays and give Python's own numbers.
-        self._starts, self._text, self._figures = starts.data, text.data, figures.ravel().data
-        self._width = rows.shape[1]
+            figures[:, own] = np.rint(10.0**PLACES * np.array(ranking[1:]))
+        words = np.array([orjson.dumps(word)[1:-1] for word in alignment.target.words], object)
+        columns = (
+            (words, rows),
+            _spelt(figures[0], _SCORE + b"%r"),
+            _spelt(figures[1], _CONFIDENCE + b"%r" + _END),
+        )
+        self._text = b"".join(
+            b"".join(np.dstack([texts[which[own]] for texts, which in columns]).flat)
+            for own in blocks
+        )
+        ends = np.flatnonzero(np.frombuffer(self._text, "S1") == _END)
+        # A flat view gives Python's own numbers.
+        self._starts = np.r_[0, ends[self._width - 1 :: self._width] + 1].data
 
-    def read(self, row: int, top: int) -> list[dict[str, Any]]:
-        """The best `schema.Translation`s of a word that the table holds."""
-        first, top = row * self._width, min(top, self._width)
-        figures = _FIGURES.iter_unpack(self._figures[first : first + top])
-        words = self._text[self._starts[row] : self._starts[row + 1]].tobytes().split(_END, top)
-        return [
-            {"word": word.decode(), "score": score / UNITS, "confidence": chance / UNITS}
-            for (score, chance), word in zip(figures, words, strict=False)
-        ]
+    def read(self, row: int, top: int) -> bytes:
+        """The best `schema.Translation`s of a word that the table holds, as a JSON list."""
+        best = self._text[self._starts[row] : self._starts[row + 1]].split(_END, top)[:-1]
+        text = b'[{"word":"%b}]' % b'},{"word":"'.join(best)
+        return text.replace(_SCORE, b'","score":').replace(_CONFIDENCE, b',"confidence":')
+
+
+def _spelt(figures: np.ndarray, template: bytes) -> tuple[np.ndarray, np.ndarray]:
+    """A text for each distinct figure, and which of them each figure has."""
+    distinct, which = np.unique(figures, return_inverse=True)
+    texts = [template % (figure / 10**PLACES) for figure in distinct.tolist()]
+    return np.array(texts, object), which.reshape(figures.shape)
