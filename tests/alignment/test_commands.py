@@ -173,7 +173,7 @@ def test_tune_finishes_on_any_number_of_cpus(planted, tmp_path, monkeypatch, cpu
     from raywe.distributed import runtime
 
     monkeypatch.setattr(runtime, "usable_cores", lambda: cpus)
-    alignment = raywe.align(*planted.save(tmp_path), trials=3)
+    alignment = raywe.align(*planted.save(tmp_path), trials=3, workers=2)
     assert planted.precision(alignment) > 0.95
 
 
@@ -185,13 +185,14 @@ def test_a_trial_that_keeps_failing_ends_the_search(planted, tmp_path, monkeypat
     monkeypatch.setattr(tune, "RETRIES", 0)
     monkeypatch.setattr(search, "plan_trial", lambda _, number: Plan(number, "seeded", 0))
     with pytest.raises(raywe.RayweError, match="a trial failed"):  # It has no seeds.
-        raywe.align(*planted.save(tmp_path), trials=5000)
+        raywe.align(*planted.save(tmp_path), trials=5000, workers=2)
 
 
 @pytest.mark.ray
 @pytest.mark.slow
 def test_ctrl_c_ends_a_search_and_keeps_its_journal(unrelated, tmp_path):
     flags = ["--out", tmp_path / "out", "--method", "self-learning", "--trials", "5000"]
+    flags += ["--workers", "2"]
     command = [sys.executable, "-m", "raywe", "align", *unrelated.save(tmp_path), *flags]
     default_handler = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
     with subprocess.Popen(

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
+import boto3
 import psutil
 import pytest
 from ray.autoscaler._private.fake_multi_node.node_provider import FAKE_HEAD_NODE_ID
@@ -66,6 +67,11 @@ def worker_nodes():
     return len(running("raylet")) - 1
 
 
+def has_checkpoint():
+    manifest = "quickstart/en.vectors/.raywe-work/checkpoint/manifest.json"
+    return boto3.client("s3").list_objects_v2(Bucket="results", Prefix=manifest)["KeyCount"]
+
+
 def grow_lose_and_shrink(cluster):
     config = cluster.folder / "cluster.json"
     config.write_text(json.dumps(CONFIG))
@@ -95,10 +101,12 @@ def grow_lose_and_shrink(cluster):
     # No --working-dir: these nodes share one copy of it, which the first to leave would remove.
     job = ["raywe", "run", JOBS / "quickstart.yaml", "--out", OUT]
     job += ["--set", "source.generated=30000", "--set", "target.generated=30000"]
+    job += ["--set", "embed.epochs=20", "--set", "embed.checkpoint_minutes=1e-3"]
     pool = ThreadPoolExecutor(1)
     submitted = pool.submit(cluster.submit, *job)
     pool.shutdown(wait=False)
-    cluster.wait_for(lambda: submitted.done() or len(running("ray::RayTrainW")) == 2, 300)
+    # Not as soon as its workers appear: Train itself replaces one that is lost while it starts.
+    cluster.wait_for(lambda: submitted.done() or has_checkpoint(), 300)
     assert not submitted.done(), submitted.result()
     assert worker_nodes() == 2
     node = running("ray::RayTrainW")[0].parent()
@@ -108,6 +116,7 @@ def grow_lose_and_shrink(cluster):
             process.kill()
 
     log = submitted.result(timeout=600)
-    assert "was lost" in log and re.search(r"POST http://\S+/translate\n.* -> .*chien", log)
+    assert "was lost" in log and "resuming from the checkpoint" in log
+    assert re.search(r"POST http://\S+/translate\n.* -> .*chien", log)
     assert raywe.translate(f"{OUT}/alignment", "dog") == "chien"
     cluster.wait_for(lambda: worker_nodes() == 0)

@@ -158,7 +158,11 @@ def test_workers_start_from_a_python_with_a_space_in_its_path(tmp_path):
 
 @pytest.mark.ray
 @pytest.mark.slow
-def test_ctrl_c_frees_the_workers_of_a_program_that_lives_on(tmp_path):
+def test_ctrl_c_frees_the_workers_of_a_program_that_lives_on(tmp_path, request):
+    # A shell's background job starts with SIGINT ignored.
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, earlier))
+
     def work():
         (tmp_path / "started").touch()
         time.sleep(300)
