@@ -23,7 +23,8 @@ COMMON = {"model": "skipgram", "loss": "ns", "subwords": False, "dim": 100, "win
 COMMON |= {"negative": 5, "sample": 1e-3, "lr": 0.025, "min_count": 5, "threads": 2, "seed": 1}
 CASES = {
     "skipgram": {"epochs": 5},
-    "dim300": {"dim": 300, "epochs": 2},
+    "dim300": {"dim": 300, "epochs": 5},
+    "dim300-short": {"dim": 300, "epochs": 2},
     "cbow": {"model": "cbow", "lr": 0.05, "epochs": 3},
     "hs": {"loss": "hs", "epochs": 1},
     "subwords": {"subwords": True, "sample": 1e-4, "lr": 0.05, "epochs": 1},
@@ -112,7 +113,7 @@ def compare(case: str, data: Path, work: Path, seeds: int) -> None:
     if case == "skipgram":
         on_ray = settings | {"workers": 2, "threads": 1}
         ours["raywe on Ray"] = trial("raywe on Ray", data, work, on_ray, max(1, seeds - 1))
-    if case in ("dim300", "hs"):
+    if case in ("dim300-short", "hs"):
         trial("raywe matched", data, work, at_gensims_mean_rate(settings), max(1, seeds - 1))
     names = ["gensim", "fasttext"] if case == "subwords" else ["gensim"]
     peers = [trial(name, data, work, settings, 1) for name in names]
