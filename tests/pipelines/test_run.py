@@ -144,7 +144,8 @@ def test_the_quick_start_runs_outside_the_checkout_and_stays_on_loopback(tmp_pat
 
 
 @pytest.mark.ray
-@pytest.mark.parametrize("cores", [1, pytest.param(64, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("cores", [1, 64])
 def test_no_stage_waits_for_cores(tmp_path, monkeypatch, cores):
     monkeypatch.setattr("raywe.distributed.runtime.usable_cores", lambda: cores)
     run = raywe.run(QUICKSTART, SMALLER[1::2], out=tmp_path / "out")
