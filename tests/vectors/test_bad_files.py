@@ -134,3 +134,11 @@ def test_a_refused_write_keeps_the_earlier_file(tmp_path, name, words, value, me
     with pytest.raises(InputError, match=message):
         Vectors(words, np.full((len(words), 2), value, np.float32)).save(tmp_path / name)
     assert (tmp_path / name).read_text() == "earlier"
+
+
+def test_a_negative_row_count_in_a_parquet_footer_loses_no_row(tmp_path, caplog):
+    path = tmp_path / "v.parquet"
+    pq.write_table(pa.table({"word": [*"abc"], "vector": [[1.0], [2.0], [3.0]]}), path)
+    path.write_bytes(path.read_bytes().replace(b"\x16\x06\x19", b"\x16\x05\x19"))  # In Thrift.
+    assert raywe.load(path).matrix.tolist() == [[1], [2], [3]]
+    assert "promises -3 rows" in caplog.text

@@ -70,7 +70,7 @@ class Records:
 
     def expect(self, rows: int) -> None:
         """Note how many rows the header promises, before the first is added."""
-        self._promised, room = rows, min(rows, self.limit or rows)
+        self._promised, room = rows, max(0, min(rows, self.limit or rows))
         check_size(self.location, room, self.dim)
         with suppress(MemoryError):  # One piece gets huge pages. A false promise touches none.
             self._matrix = np.empty((room, self.dim), np.float32)
