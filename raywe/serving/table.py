@@ -21,7 +21,7 @@ class ScoredTable:
 
     def __init__(self, alignment: Alignment) -> None:
         rows = alignment.retriever.source.table_rows
-        self._width = rows.shape[1]
+        width = rows.shape[1]
         blocks = [
             slice(at, min(at + BLOCK_WORDS, len(rows))) for at in np.r_[: len(rows) : BLOCK_WORDS]
         ]
@@ -29,7 +29,7 @@ class ScoredTable:
         for own in blocks:
             # Not `rank_rows`, which would copy, and so page in, vectors that are not needed.
             ranking = alignment.retriever.rank(
-                alignment.source.matrix[own], np.r_[own], self._width, alignment.reliability
+                alignment.source.matrix[own], np.r_[own], width, alignment.reliability
             )
             figures[:, own] = np.rint(10.0**PLACES * np.array(ranking[1:]))
         words = np.array([orjson.dumps(word)[1:-1] for word in alignment.target.words], object)
@@ -44,7 +44,7 @@ class ScoredTable:
         )
         ends = np.flatnonzero(np.frombuffer(self._text, "S1") == _END)
         # A flat view gives Python's own numbers.
-        self._starts = np.r_[0, ends[self._width - 1 :: self._width] + 1].data
+        self._starts = np.r_[0, ends[width - 1 :: width] + 1].data
 
     def read(self, row: int, top: int) -> bytes:
         """The best `schema.Translation`s of a word that the table holds, as a JSON list."""
